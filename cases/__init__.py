@@ -1,0 +1,1 @@
+"""Ready-to-run examples, one folder each; `backanalysis init` copies them."""

@@ -1,0 +1,1 @@
+"""Solvers behind the contract in `backanalysis.solver`, found through entry points."""
