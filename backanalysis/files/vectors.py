@@ -1,0 +1,103 @@
+"""Points, lines and polygons in and out, and between them and a grid."""
+
+import warnings
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pyogrio
+import shapely
+from pyogrio.errors import DataLayerError, DataSourceError
+from pyproj.exceptions import CRSError
+from rasterio import features
+from rasterio.crs import CRS
+
+from backanalysis.errors import InputError
+from backanalysis.events import Note, emit
+from backanalysis.files.rasters import Grid
+from backanalysis.files.styles import Classes, polygon_style
+
+MAX_FEATURES = 5_000_000
+_STYLES = "layer_styles"
+
+
+def read_vector(path: Path, crs: CRS | None, layer: str | None = None) -> gpd.GeoDataFrame:
+    """Valid, flat geometries in `crs`. A file with no coordinate system is taken to be in it already."""
+    if not path.exists():
+        raise InputError(f"{path}: no such file")
+    try:
+        names = [name for name, geometry in pyogrio.list_layers(path) if geometry]
+        if not names:
+            raise InputError(f"{path}: holds no points, lines or polygons")
+        if (layer is None and len(names) > 1) or (layer is not None and layer not in names):
+            raise InputError(
+                f"{path}: its layers are {', '.join(names)}; name one with layer = in a study file"
+            )
+        if pyogrio.read_info(path, layer or names[0])["features"] > MAX_FEATURES:
+            raise InputError(f"{path}: more than the limit of {MAX_FEATURES:,} features")
+        frame = pyogrio.read_dataframe(path, layer or names[0], force_2d=True, on_invalid="fix")
+    except (DataSourceError, DataLayerError) as error:
+        raise InputError(f"{path}: cannot be read as points, lines or polygons: {error}") from None
+    blank = shapely.is_missing(frame.geometry.values) | frame.geometry.is_empty
+    if blank.all():
+        raise InputError(f"{path}: holds no points, lines or polygons")
+    if blank.any():
+        emit(Note(f"{path}: {blank.sum()} features have no geometry and are left out", warning=True))
+    frame = frame[~blank].reset_index(drop=True)
+    frame.geometry = frame.geometry.make_valid()
+    return in_crs(frame, crs, str(path))
+
+
+def in_crs(frame: gpd.GeoDataFrame, crs: CRS | None, source: str) -> gpd.GeoDataFrame:
+    known = frame.crs is not None and (frame.crs.is_projected or frame.crs.is_geographic)
+    # GeoJSON claims degrees even when it holds a mine grid's metres.
+    mislabelled = known and frame.crs.is_geographic and np.abs(frame.total_bounds).max() > 360
+    if crs is None or not known or mislabelled:
+        return frame.set_crs(crs.to_wkt() if crs else None, allow_override=True)
+    try:
+        return frame.to_crs(crs.to_wkt())
+    except CRSError as error:
+        raise InputError(f"{source}: cannot be moved to the DEM's coordinate system: {error}") from None
+
+
+def burn(geometries: np.ndarray, grid: Grid, touched: bool = False) -> np.ndarray:
+    """For each cell, the position of the geometry that covers its centre (or touches it), or -1."""
+    shapes = ((geometry, index) for index, geometry in enumerate(geometries))
+    return features.rasterize(
+        shapes, grid.shape, fill=-1, transform=grid.transform, all_touched=touched, dtype="int32"
+    )
+
+
+def outline(labels: np.ndarray, grid: Grid) -> gpd.GeoSeries:
+    """The outline of each label of zero or more, indexed by label."""
+    labels = labels.astype(np.int32, copy=False)
+    parts: dict[int, list[shapely.Geometry]] = {}
+    for shape, label in features.shapes(labels, labels >= 0, transform=grid.transform):
+        parts.setdefault(int(label), []).append(shapely.geometry.shape(shape))
+    outlines = {label: shapely.MultiPolygon(parts[label]) for label in sorted(parts)}
+    return gpd.GeoSeries(outlines, crs=grid.crs.to_wkt() if grid.crs else None)
+
+
+def write_vector(path: Path, frame: gpd.GeoDataFrame, style: Classes | None = None) -> None:
+    """A GeoPackage of one layer, with the style that QGIS loads by default."""
+    path.unlink(missing_ok=True)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "'crs' was not provided")
+        pyogrio.write_dataframe(frame, path, layer=path.stem, driver="GPKG")
+    if style is not None:
+        row = {
+            "f_table_catalog": "",
+            "f_table_schema": "",
+            "f_table_name": path.stem,
+            "f_geometry_column": "geom",
+            "styleName": "default",
+            "styleQML": polygon_style(style),
+            "styleSLD": "",
+            "useAsDefault": True,
+            "description": style.title,
+            "owner": "",
+            "ui": "",
+            "update_time": pd.Timestamp.now("UTC").floor("s"),
+        }
+        pyogrio.write_dataframe(pd.DataFrame([row]), path, layer=_STYLES, driver="GPKG")

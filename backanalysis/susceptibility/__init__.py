@@ -1,0 +1,1 @@
+"""Susceptibility maps: factors, units, samples, models, zones and mechanical screening."""
