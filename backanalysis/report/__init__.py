@@ -1,0 +1,1 @@
+"""Figures, offline pages and live views."""
