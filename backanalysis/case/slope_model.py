@@ -1,0 +1,197 @@
+"""A case cut into blocks and meshed: all that a built-in solver sees."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from backanalysis.case.joint_water import JointWater
+from backanalysis.case.materials import KPA_PER_MPA, Point, rock_of
+from backanalysis.errors import InputError
+from backanalysis.slope.model import Array, BlockForce, Conditions, JointBehaviour
+from backanalysis.slope.overburden import Domains, Remembered, area_vectors, stress_tensors
+from backanalysis.slope.strength import NO_STRENGTH
+
+if TYPE_CHECKING:
+    from backanalysis.case.description import Case
+
+# Prisms and bolt collars stand proud of a simplified surface.
+MAX_DISTANCE_FROM_ROCK_M = 2.0
+_GRAVITY_G = np.array([0.0, 0.0, -1.0])
+
+
+class SlopeModel:
+    """Coordinates are metres from `origin`. `blocks` and `joint_names` follow the mesh's indices."""
+
+    def __init__(self, case: Case, mesh_size_m: float | None = None, coarse: bool = False) -> None:
+        if case.geometry is None:
+            raise InputError(f"{case.source}: slope: missing; this needs [slope] and [[joints]]")
+        self.case = case
+        boundaries = [
+            (Orientation.parse(domain.orientation).normal * (1 if domain.side == "above" else -1), domain.point)
+            for domain in case.domains.values()
+        ]
+        cut = case.geometry.cut(mesh_size_m, coarse, boundaries)
+        self.cut = cut
+        self.blocks = cut.blocks
+        self.origin = np.asarray(cut.origin, float)
+        self.observed_blocks: frozenset[int] | None = cut.observed_blocks
+        self.warnings = list(cut.warnings)
+        self.joint_names = tuple(joint.name for joint in case.geometry.joints)
+        self.joint_sets = tuple(joint.set for joint in case.geometry.joints)
+        self.domains = Domains(
+            np.reshape([normal for normal, _ in boundaries], (-1, 3)),
+            np.array([normal @ self._local(point) for normal, point in boundaries]),
+        )
+        self.mesh = replace(cut.mesh, tet_domain=self.domains.at(cut.mesh.points[cut.mesh.tets].mean(1)))
+        self.points = {name: self._local(point) for name, point in case.points.items()}
+        self._rock_tables = ("rock", *(f"domains.{name}" for name in case.domains))
+        self._water = JointWater(self) if case.water else None
+        self._forced_blocks = {name: self._forced_block(name) for name in case.forces}
+        self._outlines = {name: self._outline(name) for name in case.surcharges}
+        self._check_placement()
+
+    def conditions(self, parameters: Mapping[str, float]) -> Conditions:
+        """The materials and loads of one trial."""
+        rocks = tuple(rock_of(table, parameters) for table in self._rock_tables)
+        weights = np.array([rock.unit_weight_kn_m3 for rock in rocks])
+        return Conditions(
+            rocks=rocks,
+            joints=self.joint_behaviours(parameters),
+            acceleration_g=_GRAVITY_G + self._shaking(parameters),
+            joint_water_kpa=self._water and partial(self._water.pressure_kpa, parameters, weights),
+            surcharge_kpa=partial(self._surcharge_kpa, parameters) if self._outlines else None,
+            forces=tuple(self._force(name, parameters) for name in self._forced_blocks),
+            initial_stress_kpa=(
+                partial(self._initial_stress_kpa, parameters, weights) if self.case.initial_stress else None
+            ),
+        )
+
+    def joint_behaviours(self, parameters: Mapping[str, Any]) -> tuple[JointBehaviour, ...]:
+        """Each joint's law. A tension crack has no strength, and closes as stiffly as the first set."""
+        of_set = {}
+        for name in dict.fromkeys(filter(None, self.joint_sets)):
+            normal = parameters.get(f"{name}.normal_stiffness_mpa_m", math.nan) * KPA_PER_MPA
+            shear = normal * parameters.get(f"{name}.stiffness_ratio", math.nan)
+            of_set[name] = JointBehaviour(normal, shear, self.case.strength(name, parameters))
+        first = next(iter(of_set.values()))
+        crack = JointBehaviour(first.normal_stiffness_kpa_m, first.shear_stiffness_kpa_m, NO_STRENGTH)
+        return tuple(of_set[name] if name else crack for name in self.joint_sets)
+
+    @property
+    def failing_blocks(self) -> list[int]:
+        """The blocks that the case is about: those it names, or else all that are loose."""
+        loose = (number for number, block in enumerate(self.blocks) if not block.supported)
+        return sorted(self.observed_blocks or loose)
+
+    def _local(self, point: Point) -> Array:
+        return np.asarray(point) - self.origin
+
+    def _shaking(self, parameters: Mapping[str, float]) -> Array | float:
+        if not self.case.seismic:
+            return 0.0
+        return parameters["seismic.coefficient_g"] * _direction("seismic", parameters)
+
+    def _force(self, name: str, parameters: Mapping[str, float]) -> BlockForce:
+        point = self.case.forces[name].point
+        force_kn = parameters[f"forces.{name}.force_kn"] * _direction(f"forces.{name}", parameters)
+        return BlockForce(self._forced_blocks[name], force_kn, None if point is None else self._local(point))
+
+    def _surcharge_kpa(self, parameters: Mapping[str, float], points: Array) -> Array:
+        pressure = np.zeros(len(points))
+        for name, covers in self._outlines.items():
+            pressure += parameters[f"surcharges.{name}.pressure_kpa"] * covers(points)
+        return pressure
+
+    def _initial_stress_kpa(self, parameters: Mapping[str, float], weights: Array, points: Array) -> Array:
+        top = self.mesh.points[:, 2].max()
+        if "initial_stress.ground_elevation_m" in parameters:
+            top = parameters["initial_stress.ground_elevation_m"] - self.origin[2]
+        along = parameters["initial_stress.horizontal_ratio"]
+        across = parameters.get("initial_stress.cross_ratio", along)
+        vertical = self.domains.thickness_above(points, top) @ weights
+        return stress_tensors(vertical, along, across, parameters.get("initial_stress.trend_deg", 0.0))
+
+    def _forced_block(self, name: str) -> int:
+        force, field = self.case.forces[name], f"forces.{name}"
+        names = [block.name for block in self.blocks]
+        if force.block is not None and force.block not in names:
+            raise self._fault(f"{field}.block", f"no block has this name; choose from {', '.join(names)}")
+        at_point = None if force.point is None else self._block_at(force.point, f"{field}.point")
+        if force.block is not None:
+            return names.index(force.block)
+        if at_point is not None:
+            return at_point
+        if len(self.failing_blocks) != 1:
+            raise self._fault(field, "several blocks could carry this force; give its point or its block")
+        return self.failing_blocks[0]
+
+    def _block_at(self, point: Point, field: str) -> int:
+        """The block that holds a point, or whose exposed ground lies nearest."""
+        local = self._local(point)
+        corners = self.mesh.points[self.mesh.tets]
+        edges = (corners[:, 1:] - corners[:, :1]).swapaxes(1, 2)
+        weights = np.linalg.solve(edges, (local - corners[:, 0])[..., None])[..., 0]
+        inside = np.minimum(weights.min(1), 1 - weights.sum(1))
+        if inside.max() > -1e-9:
+            return int(self.mesh.tet_block[inside.argmax()])
+        distances = _distances(self.mesh.points[self.mesh.ground_faces], local)
+        if distances.min() > MAX_DISTANCE_FROM_ROCK_M:
+            raise self._fault(field, f"lies {distances.min():.1f} m outside the modelled rock")
+        return int(self.mesh.ground_face_block[distances.argmin()])
+
+    def _outline(self, name: str) -> Remembered:
+        import shapely
+
+        outline = shapely.Polygon(np.array(self.case.surcharges[name].outline) - self.origin[:2])
+        if not outline.is_valid:
+            raise self._fault(f"surcharges.{name}.outline", "crosses itself, or encloses no area")
+        if not shapely.multipoints(self.mesh.points[:, :2]).convex_hull.intersection(outline).area:
+            raise self._fault(f"surcharges.{name}.outline", "lies outside the model")
+        return Remembered(partial(_covers, outline))
+
+    def _check_placement(self) -> None:
+        for name, point in self.case.points.items():
+            self._block_at(point, f"points.{name}")
+        for name, block in self._forced_blocks.items():
+            if self.blocks[block].supported:
+                self.warnings.append(f"forces.{name} acts on {self.blocks[block].name}, which is not loose")
+        for number, name in enumerate(self.case.domains, start=1):
+            if number not in self.mesh.tet_domain:
+                raise self._fault(f"domains.{name}", "holds none of the modelled rock; check side and point")
+        original = self.case.parameters.get("initial_stress.ground_elevation_m")
+        top = self.mesh.points[:, 2].max() + self.origin[2]
+        if original and original.low < top - 0.01:
+            raise self._fault(
+                "initial_stress.ground_elevation_m",
+                f"the ground before excavation cannot lie below the top of the model, at {top:.2f} m",
+            )
+
+    def _fault(self, field: str, cause: str) -> InputError:
+        return InputError(f"{self.case.source}: {field}: {cause}")
+
+
+def _direction(table: str, parameters: Mapping[str, float]) -> Array:
+    return direction_vector(parameters[f"{table}.trend_deg"], parameters[f"{table}.plunge_deg"])
+
+
+def _covers(outline: Any, points: Array) -> Array:
+    import shapely
+
+    return shapely.contains_xy(outline, points[:, 0], points[:, 1])
+
+
+def _distances(triangles: Array, point: Array) -> Array:
+    """From a point to each of (n, 3, 3) triangles."""
+    normals = area_vectors(triangles)
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+    edges, offsets = np.roll(triangles, -1, axis=1) - triangles, point - triangles
+    along = (np.vecdot(offsets, edges) / np.vecdot(edges, edges)).clip(0, 1)
+    to_edges = np.linalg.norm(offsets - along[..., None] * edges, axis=2).min(1)
+    is_over = (np.vecdot(np.cross(edges, offsets), normals[:, None]) >= 0).all(1)
+    return np.where(is_over, np.abs(np.vecdot(offsets[:, 0], normals)), to_edges)
