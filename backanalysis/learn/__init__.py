@@ -1,0 +1,1 @@
+"""Estimators, cross-validation and importance, shared by campaigns and maps."""
