@@ -1,0 +1,212 @@
+"""From solver runs and evidence to the posterior, or to the reason why there is none."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
+
+import numpy as np
+from scipy.special import chdtri
+
+from backanalysis.calibration.measurements import movements, shear_envelopes
+from backanalysis.calibration.observations import (
+    Failure,
+    Guess,
+    Observation,
+    ObservedBlock,
+    WallObservation,
+    wall_observations,
+)
+from backanalysis.calibration.posterior import LEVELS, Interval, Narrowing, Posterior, SurrogateScore
+from backanalysis.calibration.problem import Problem, Run
+from backanalysis.calibration.sampling import QUICK, THOROUGH, Cloud, Effort, assimilate
+from backanalysis.slope.model import Array
+
+DRAWS = 2000
+CONFLICT_LEVEL = 0.01
+TENSION_LEVEL = 0.1
+
+# A flat distribution holds a tenth of its weight in the last tenth of its range.
+_EDGE_WIDTH, _EDGE_WEIGHT = 0.1, 0.2
+_UNCONSTRAINED_WIDTH = 0.8
+
+
+class Inference:
+    """All the evidence of a problem, with surrogates that follow the runs as they come in."""
+
+    def __init__(self, problem: Problem, guesses: Mapping[str, Guess] | None = None):
+        self.problem = problem
+        self.on_walls: list[WallObservation] = [*wall_observations(problem, guesses or {}), *movements(problem)]
+        self._envelopes = shear_envelopes(problem)
+        self._blocks: dict[str, ObservedBlock] = {}
+        self.runs: list[Run] = []
+        for observation in self.on_walls:
+            observation.learn([])
+
+    @property
+    def observations(self) -> list[Observation]:
+        return [*self.on_walls, *self._blocks.values(), *self._envelopes]
+
+    def add(self, runs: Sequence[Run]) -> None:
+        self.runs += runs
+        failed = {each.wall.name: each for each in self.on_walls if isinstance(each, Failure)}
+        for run in runs:
+            if run.outcome.observed_block_moves is False and run.wall in failed:
+                name = f"the observed block moves first in {failed[run.wall].wall.name or 'this failure'}"
+                self._blocks[run.wall] = ObservedBlock(name, self.problem.walls[run.wall], 0.0)
+        for observation in (*self.on_walls, *self._blocks.values()):
+            if any(run.wall == observation.wall.name for run in runs):
+                observation.learn(self.runs)
+
+    def clouds(
+        self, effort: Effort, rng: np.random.Generator, observations: Sequence[Observation] | None = None
+    ) -> list[Cloud]:
+        likelihoods = [each.log_likelihood for each in observations or self.observations]
+        return list(assimilate(self.problem.bounds, likelihoods, effort, rng))
+
+    def posterior(self, seed: int) -> Posterior:
+        rng, case = np.random.default_rng(seed), self.problem.case
+        clouds = self.clouds(THOROUGH, rng)
+        draws = clouds[-1].draw(DRAWS, rng)
+        misfits = _best_fit(self.observations, draws)
+        found = Posterior(
+            source=case.source,
+            sets=tuple(case.sets),
+            ranges={key: (each.low, each.high) for key, each in self.problem.ranged.items()},
+            fixed={key: each.low for key, each in case.parameters.items() if not each.is_ranged},
+            model_error=case.evidence.model_error,
+            narrowing=tuple(
+                Narrowing(
+                    observation=each.name,
+                    kind=each.kind,
+                    share_kept=cloud.share_kept,
+                    intervals=self._intervals(cloud),
+                    misfit=misfit,
+                )
+                for each, cloud, misfit in zip(self.observations, clouds, misfits, strict=True)
+            ),
+            surrogates=tuple(_score(each, draws) for each in self.on_walls),
+            refusal=self._unseen() or self._conflict(misfits, rng),
+        )
+        return found if found.refusal else self._described(found, clouds[-1], draws, misfits)
+
+    def _described(self, found: Posterior, cloud: Cloud, draws: Array, misfits: Array) -> Posterior:
+        keys, (low, high) = list(self.problem.ranged), self.problem.bounds
+        lower, median, upper = cloud.quantiles(LEVELS)
+        place = (draws - low) / (high - low)
+        ends: dict[Literal["low", "high"], Array] = {"low": place, "high": 1 - place}
+        edges = {
+            key: end
+            for end, distance in ends.items()
+            for key, weight in zip(keys, (distance < _EDGE_WIDTH).mean(axis=0), strict=True)
+            if weight > _EDGE_WEIGHT
+        }
+        wide = upper - lower > _UNCONSTRAINED_WIDTH * (high - low)
+        return found.model_copy(
+            update={
+                "draws": dict(zip(keys, draws.T, strict=True)),
+                "effective_draws": int(min(DRAWS, cloud.effective_size)),
+                "intervals": self._intervals(cloud),
+                "medians": dict(zip(keys, median.tolist(), strict=True)),
+                "unconstrained": tuple(k for k, is_wide in zip(keys, wide, strict=True) if is_wide and k not in edges),
+                "edges": edges,
+                "warnings": tuple(self._warnings(edges, draws, misfits)),
+            }
+        )
+
+    def _intervals(self, cloud: Cloud) -> dict[str, Interval]:
+        lower, _, upper = cloud.quantiles(LEVELS).tolist()
+        return dict(zip(self.problem.ranged, zip(lower, upper, strict=True), strict=True))
+
+    def _warnings(self, edges: Mapping[str, str], draws: Array, misfits: Array) -> Iterator[str]:
+        for key, end in edges.items():
+            parameter = self.problem.ranged[key]
+            limit = parameter.low if end == "low" else parameter.high
+            if limit not in parameter.bounds:
+                yield (
+                    f"{key} presses on the {end} end of its range ({limit:g}), so the range and not the "
+                    "evidence sets that end of its interval. Widen it unless you know that limit."
+                )
+        if len(misfits) > 1 and _disagree(self.observations, misfits, TENSION_LEVEL):
+            yield (
+                f'The observations agree poorly: the best fit misses "{self.observations[misfits.argmax()].name}" '
+                f"by {misfits.max():.1f} standard deviations. Check its geometry, water and joint sets."
+            )
+        for each in self.on_walls:
+            if each.doubt(*each.predict(draws)).mean() > 8:
+                yield (
+                    f'The runs leave the surrogate for "{each.name}" too rough to ignore. Its error is carried '
+                    'into the intervals; more runs, or strategy = "active", would narrow them.'
+                )
+
+    def _unseen(self) -> str | None:
+        """A likelihood means nothing while no run has shown the thing that was observed."""
+        for each in (*self.on_walls, *self._blocks.values()):
+            sides = set(each.surrogate.readings.side)
+            if not sides:
+                return f'No run gave a result that bears on "{each.name}". Look at the runs of {each.wall.case.source}.'
+            if isinstance(each, ObservedBlock) and sides == {-1}:
+                return (
+                    f"In every run of {each.wall.case.source}, a block other than the observed one fails first. "
+                    "Check the joints' positions and the block named under [failure]."
+                )
+            if sides == {-1} or (sides == {1} and isinstance(each, Failure)):
+                verdict, way = ("collapsed", "higher") if sides == {-1} else ("stood", "lower")
+                return (
+                    f'Nothing explains "{each.name}": {each.wall.case.source} {verdict} in every run. '
+                    f"Widen the ranges towards {way} strength, or check its water and geometry."
+                )
+        return None
+
+    def _conflict(self, misfits: Array, rng: np.random.Generator) -> str | None:
+        observations = self.observations
+        if not _disagree(observations, misfits, CONFLICT_LEVEL):
+            return None
+        suspects = [observations[index] for index in np.argsort(-misfits)[:4] if misfits[index] > 0.5]
+        alone = {each.name: self.clouds(QUICK, rng, [each])[0] for each in suspects}
+        for each in suspects:
+            if _disagree([each], _best_fit([each], alone[each.name].points), CONFLICT_LEVEL):
+                return (
+                    f'No values within the ranges explain "{each.name}", even on its own. '
+                    "Widen the ranges, or check that observation."
+                )
+        medians = np.array([cloud.quantiles([0.5])[0] for cloud in alone.values()])
+        key = list(self.problem.ranged)[(np.ptp(medians, axis=0) / np.ptp(self.problem.bounds, axis=0)).argmax()]
+        wants = ['"{}" {:.3g} to {:.3g}'.format(name, *self._intervals(alone[name])[key]) for name in alone]
+        return (
+            f"The observations conflict: the best compromise misses one by {misfits.max():.1f} standard "
+            f"deviations, so they are not averaged. Taken alone, each needs {key} of: {'; '.join(wants)}. "
+            "Check their water, geometry and model error, and whether the joints are truly of one set."
+        )
+
+
+def calibrate(problem: Problem, runs: Sequence[Run], seed: int) -> Posterior:
+    """The posterior from runs of any kind, however they were chosen."""
+    inference = Inference(problem)
+    inference.add(runs)
+    return inference.posterior(seed)
+
+
+def _best_fit(observations: Sequence[Observation], points: Array) -> Array:
+    misfits = np.array([each.misfit(points) for each in observations])
+    return misfits[:, (misfits**2).sum(axis=0).argmin()]
+
+
+def _disagree(observations: Sequence[Observation], misfits: Array, level: float) -> bool:
+    """A chi-square test of the best fit as a whole, and of each observation, so that many cannot hide one."""
+    freedom = np.array([each.degrees_of_freedom for each in observations])
+    # Fitting uses up at least one degree of freedom.
+    whole = misfits @ misfits > chdtri(max(freedom.sum() - 1, 1), level)
+    return bool(whole or (misfits**2 > chdtri(freedom, level / len(freedom))).any())
+
+
+def _score(observation: WallObservation, draws: Array) -> SurrogateScore:
+    surrogate = observation.surrogate
+    return SurrogateScore(
+        observation=observation.name,
+        name=surrogate.chosen.prior.name,
+        runs=len(surrogate.rows),
+        error=surrogate.held_out_error,
+        misclassified=surrogate.misclassified,
+        error_in_set=float(np.sqrt(np.mean(observation.predict(draws)[1] ** 2))),
+        rivals=surrogate.rivals,
+        held_out=surrogate.held_out,
+    )
