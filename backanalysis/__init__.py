@@ -8,8 +8,9 @@ from typing import Any
 
 _MODULES = {
     "api.model": ("init", "check", "solve", "verify"),
-    "api.campaign": ("sweep", "run", "status", "ask", "tell"),
-    "api.reports": ("write_report", "export", "serve"),
+    "api.campaign": ("sweep", "run", "status", "ask", "tell", "review"),
+    "api.reports": ("write_report", "export", "serve", "watch"),
+    "api.structures": ("structures",),
     "api.solvers": ("solvers",),
     "api.forecast": ("predict",),
     "api.maps": ("map",),
