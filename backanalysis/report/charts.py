@@ -210,7 +210,11 @@ class Rule:
         along, across, at = ("x", "y", self.y) if self.x is None else ("y", "x", self.x)
         ends = {f"{along}ref": "paper", f"{along}0": 0, f"{along}1": 1, f"{across}0": at, f"{across}1": at}
         label = {"text": literal(self.label), "textposition": "start", "font": {"size": 11}, "padding": 4}
-        label |= {"xanchor": "left", "yanchor": "bottom"} if self.x is None else {"xanchor": "right"}
+        label |= (
+            {"xanchor": "left", "yanchor": "bottom"}
+            if self.x is None
+            else {"xanchor": "right", "yanchor": "bottom", "textangle": 0}
+        )
         line = {"color": self.colour, "width": 1, "dash": "3px,3px"}
         return {"type": "line", "line": line, "label": label, **ends}
 
@@ -227,7 +231,6 @@ class Rule:
                 0.02,
                 self.label,
                 transform=axes.get_xaxis_transform(),
-                rotation=90,
                 ha="right",
                 **text,
             )
