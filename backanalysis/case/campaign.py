@@ -33,7 +33,6 @@ class CampaignSettings(Table):
     goal: Literal["range", "one"] = "range"
     first_guess: bool = True
     scaling: bool | None = None
-    wrong_side: float = Field(0.01, gt=0, lt=0.5)
 
     @model_validator(mode="after")
     def _budget_covers_the_least_runs(self) -> Self:
