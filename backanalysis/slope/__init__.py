@@ -1,0 +1,1 @@
+"""The rock: orientations, surfaces, blocks, joint strength, water and limit equilibrium."""

@@ -1,0 +1,214 @@
+"""From the pieces of a cut solid to blocks: which are held, which could move, and what to call them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from backanalysis.errors import ExitCode, InputError
+from backanalysis.slope.cutting import BASE, INTACT, ROLLER, SIDE, Pieces
+from backanalysis.slope.groups import _dragged, _lines
+from backanalysis.slope.model import Array, BlockMesh
+from backanalysis.slope.overburden import area_vectors
+from backanalysis.slope.planes import Frame
+from backanalysis.slope.solids import Joint
+
+GONE = -1
+
+
+class Locked(InputError):
+    """Intact rock holds the block. That rock is elastic here, so the model can say nothing of its safety."""
+
+    exit_code = ExitCode.NOT_ESTABLISHED
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """A block is `supported` if the model's edge holds it, and `removable` if it could move, alone or with
+    its neighbours. `joints` bound it, and `description` says on which side of each it lies."""
+
+    name: str
+    volume_m3: float
+    centroid: Array
+    supported: bool
+    removable: bool
+    joints: tuple[int, ...]
+    description: str
+
+
+@dataclass(frozen=True, eq=False)
+class Assembly:
+    """Pieces gathered into blocks. `piece_block` counts from 0 without gaps, or is GONE."""
+
+    pieces: Pieces
+    joints: Sequence[Joint]
+    piece_block: Array
+
+    @classmethod
+    def of(cls, pieces: Pieces, joints: Sequence[Joint]) -> Assembly:
+        labels = np.arange(pieces.tet_piece.max() + 1)
+        for first, second in np.unique(pieces.sides[pieces.kinds == INTACT], axis=0):
+            labels[labels == labels[first]] = labels[second]
+        return cls(pieces, joints, np.unique(labels, return_inverse=True)[1])
+
+    def merged(self, block: int, into: int) -> Assembly:
+        """With `block` welded to another, or GONE. The blocks after it move down by one."""
+        labels = np.where(self.piece_block == block, into, self.piece_block)
+        return Assembly(self.pieces, self.joints, labels - (labels > block))
+
+    def in_order(self) -> Assembly:
+        """Removable blocks first and supported ones last, each from the largest down."""
+        scale = self.volumes.sum()
+        places = (self.centroids / np.cbrt(scale)).round(6).T
+        order = np.lexsort([*places, -(self.volumes / scale).round(10), self.supported, ~self.removable])
+        return Assembly(self.pieces, self.joints, np.append(np.argsort(order), GONE)[self.piece_block])
+
+    @cached_property
+    def count(self) -> int:
+        return int(self.piece_block.max()) + 1
+
+    @cached_property
+    def tet_block(self) -> Array:
+        return self.piece_block[self.pieces.tet_piece]
+
+    @cached_property
+    def sides(self) -> Array:
+        """The blocks behind and before each of the pieces' faces; GONE also stands for the air."""
+        return np.append(self.piece_block, GONE)[self.pieces.sides]
+
+    @cached_property
+    def is_contact(self) -> Array:
+        return (self.sides.min(axis=1) >= 0) & (self.sides[:, 0] != self.sides[:, 1])
+
+    @cached_property
+    def area_vectors(self) -> Array:
+        return area_vectors(self.pieces.points[self.pieces.faces])
+
+    @cached_property
+    def areas(self) -> Array:
+        return np.linalg.norm(self.area_vectors, axis=1)
+
+    @cached_property
+    def volumes(self) -> Array:
+        return self._integral(1.0)
+
+    @cached_property
+    def centroids(self) -> Array:
+        middles = self.pieces.points[self.pieces.tets].mean(axis=1)
+        return np.column_stack([self._integral(axis) for axis in middles.T]) / self.volumes[:, None]
+
+    @cached_property
+    def contacts(self) -> Array:
+        """Rows of the block below a joint, the block above it, and the joint."""
+        joint, sides = self.pieces.kinds[self.is_contact], self.sides[self.is_contact]
+        upward = np.einsum("ij,ij->i", self.area_vectors[self.is_contact], self._normals[joint]) > 0
+        return np.unique(np.column_stack([np.where(upward[:, None], sides, sides[:, ::-1]), joint]), axis=0)
+
+    @cached_property
+    def supported(self) -> Array:
+        return self.touching(BASE) | self.touching(SIDE)
+
+    @cached_property
+    def removable(self) -> Array:
+        return self.movable(~self.supported)
+
+    def movable(self, is_loose: Array) -> Array:
+        if not len(self.contacts):
+            return np.zeros(self.count, bool)
+        sides, normals = self.contacts[:, :2], self._normals[self.contacts[:, 2]]
+        return np.any(
+            [np.array(_dragged(is_loose.tolist(), sides, normals @ x), bool) for x in _lines(normals)], 0
+        )
+
+    def touching(self, kind: int) -> Array:
+        return np.isin(range(self.count), self.sides[self.pieces.kinds == kind, 0])
+
+    def walls(self, block: int, but_for: int = GONE) -> set[tuple[int, bool]]:
+        """The joints around a block, each with whether the block lies above it."""
+        rows = self.contacts[(self.contacts[:, :2] == block).any(axis=1)].tolist()
+        return {(joint, above == block) for below, above, joint in rows if but_for not in (below, above)}
+
+    def faces_of(self, chosen: Array) -> Array:
+        """Which of the pieces' faces bound a block that the mask `chosen` marks."""
+        return np.append(chosen, False)[self.sides].any(axis=1) & (self.sides[:, 0] != self.sides[:, 1])
+
+    def blocks(self, frame: Frame, names: Sequence[str]) -> tuple[Block, ...]:
+        return tuple(self._block(index, name, frame) for index, name in enumerate(names))
+
+    def block_mesh(self, frame: Frame) -> BlockMesh:
+        """The mesh about the frame's origin, turned back to east, north and up."""
+        pieces, sides, kinds = self.pieces, self.sides, self.pieces.kinds
+        kept = self.tet_block != GONE
+        used = np.unique(pieces.tets[kept])
+        faces = np.searchsorted(used, np.where(sides[:, :1] == GONE, pieces.faces[:, ::-1], pieces.faces))
+        owner = sides.max(axis=1)
+        held = np.isin(kinds, [BASE, SIDE, ROLLER]) & (owner != GONE)
+        exposed = (sides.min(axis=1) == GONE) & (owner != GONE) & ~held
+        return BlockMesh(
+            points=pieces.points[used] @ frame.axes,
+            tets=np.searchsorted(used, pieces.tets[kept]),
+            tet_block=self.tet_block[kept],
+            tet_domain=np.zeros(kept.sum(), int),
+            joint_faces=faces[self.is_contact],
+            joint_face_joint=kinds[self.is_contact],
+            joint_face_blocks=sides[self.is_contact],
+            ground_faces=faces[exposed],
+            ground_face_block=owner[exposed],
+            support_faces=faces[held],
+            support_face_block=owner[held],
+            support_axes=(kinds[held, None] != ROLLER) | (np.abs(frame.axes[0]) > 0.5),
+        )
+
+    @cached_property
+    def _normals(self) -> Array:
+        return np.array([joint.plane.normal for joint in self.joints])
+
+    def _integral(self, values: Array | float) -> Array:
+        return np.bincount(self.tet_block + 1, self.pieces.volumes * values, self.count + 1)[1:]
+
+    def _block(self, index: int, name: str, frame: Frame) -> Block:
+        walls = self.walls(index)
+        sides = sorted((self.joints[joint].name, "above" if above else "below") for joint, above in walls)
+        return Block(
+            name=name,
+            volume_m3=float(self.volumes[index]),
+            centroid=self.centroids[index] @ frame.axes,
+            supported=bool(self.supported[index]),
+            removable=bool(self.removable[index]),
+            joints=tuple(sorted({joint for joint, _ in walls})),
+            description=", ".join(f"{side} {joint}" for joint, side in sides),
+        )
+
+
+def without_slivers(assembly: Assembly, least_m3: float) -> tuple[Assembly, list[float], list[float]]:
+    """Weld small loose blocks to loose neighbours, or else take them away. Also gives the volumes of each.
+
+    A small block that cannot move, and cannot be welded, stays: it cannot fail first, and may hold others.
+    """
+    welded: list[float] = []
+    removed: list[float] = []
+    while True:
+        small = np.flatnonzero(~assembly.supported & (assembly.volumes < least_m3))
+        for sliver in small[np.argsort(assembly.volumes[small])].tolist():
+            host = _host(assembly, sliver)
+            if host != GONE or assembly.removable[sliver]:
+                (removed if host == GONE else welded).append(float(assembly.volumes[sliver]))
+                assembly = assembly.merged(sliver, host)
+                break
+        else:
+            return assembly, welded, removed
+
+
+def _host(assembly: Assembly, sliver: int) -> int:
+    """The loose neighbour with most contact that the sliver can join without hindering any block."""
+    shared = assembly.is_contact & (assembly.sides == sliver).any(axis=1)
+    contact = np.bincount(assembly.sides[shared].sum(axis=1) - sliver, assembly.areas[shared], assembly.count)
+    for host in np.argsort(-contact)[: np.count_nonzero(contact)].tolist():
+        if assembly.supported[host] or not assembly.walls(sliver, host) <= assembly.walls(host, sliver):
+            continue
+        if (assembly.merged(sliver, host).removable >= np.delete(assembly.removable, sliver)).all():
+            return host
+    return GONE

@@ -1,0 +1,150 @@
+"""Cutting a solid into pieces and meshing them, by gmsh and OpenCASCADE in a process of their own."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from backanalysis.errors import SolverError
+from backanalysis.slope.model import Array
+from backanalysis.slope.planes import GeometryError, Plane
+from backanalysis.slope.solids import Joint, Solid
+from backanalysis.slope.system_libraries import INSTALL_LINE
+
+TIME_LIMIT_S = 600.0
+# Metres of element size gained per metre from the loose blocks.
+GROWTH = 0.7
+GROUND, BASE, SIDE, ROLLER, INTACT = -1, -2, -3, -4, -5
+
+_OUTWARD_FACES = np.array([[1, 2, 3], [0, 3, 2], [0, 1, 3], [0, 2, 1]])
+_ADVICE = "look for joints that nearly coincide with each other or with the ground, and move or drop one"
+
+
+@dataclass(frozen=True, eq=False)
+class Pieces:
+    """A mesh of the cut solid, with the triangles that bound its pieces.
+
+    A triangle's normal points from the piece `sides[:, 0]` into `sides[:, 1]`, which is -1 outside the
+    rock. Its `kind` is a joint's index, or one of GROUND, BASE, SIDE, ROLLER and INTACT.
+    """
+
+    points: Array
+    tets: Array
+    tet_piece: Array
+    volumes: Array
+    faces: Array
+    sides: Array
+    kinds: Array
+
+
+class Cutter:
+    """Holds one cut solid at a time, and meshes it as often as asked."""
+
+    def __init__(self, worker: subprocess.Popen[bytes]) -> None:
+        self._worker = worker
+        self._timed_out = False
+        self._reply()
+
+    def cut(self, solid: Solid, joints: Sequence[Joint], interfaces: Sequence[Plane]) -> set[int]:
+        """Cut by joints and by interfaces, which part no blocks. Gives the joints that end in intact rock."""
+        self._solid, self._joints = solid, joints
+        # In order of name, so that the order in the case file changes nothing.
+        order = sorted(range(len(joints)), key=lambda index: joints[index].name)
+        polygons = {index: joints[index].polygon(solid) for index in order}
+        polygons |= {-1 - index: Joint("", plane).polygon(solid) for index, plane in enumerate(interfaces)}
+        used = [index for index, polygon in polygons.items() if len(polygon)]
+        dangling = self._ask("cut", solid.points, solid.faces, [polygons[index] for index in used])
+        return {used[index] for index in dangling if used[index] >= 0}
+
+    def coarsest_mesh(self) -> Pieces:
+        return self._pieces(*self._ask("mesh", (), (), GROWTH, 2 * self._solid.size))
+
+    def graded_mesh(self, seeds: Array, sizes: Array) -> Pieces:
+        largest = max(self._solid.size / 5, sizes.max())
+        return self._pieces(*self._ask("mesh", seeds, sizes, GROWTH, largest))
+
+    def _pieces(self, points: Array, tets: Array, tet_piece: Array) -> Pieces:
+        volumes = np.linalg.det(points[tets[:, 1:]] - points[tets[:, :1]]) / 6
+        if volumes.min() <= 0:
+            raise GeometryError(f"joints: the mesh has a flat element; {_ADVICE}")
+        faces, sides = _piece_boundaries(tets, tet_piece)
+        solid, outside = self._solid, sides[:, 1] < 0
+        kinds = np.where(outside, GROUND, INTACT)
+        supports = [
+            (BASE, solid.base),
+            *((SIDE, p) for p in solid.sides),
+            *((ROLLER, p) for p in solid.rollers),
+        ]
+        nearest = np.full(len(faces), 1e-7 * solid.size + 1e-6)
+        for kind, plane in [*supports, *enumerate(joint.plane for joint in self._joints)]:
+            distance = np.abs(plane.height(points))[faces].max(axis=1)
+            on_plane = (distance < nearest) & (outside == (kind < 0))
+            kinds[on_plane], nearest[on_plane] = kind, distance[on_plane]
+        return Pieces(points, tets, tet_piece, volumes, faces, sides, kinds)
+
+    def _ask(self, step: str, *arguments: Any) -> Any:
+        assert self._worker.stdin
+        with suppress(OSError):  # A worker that has died is reported by its missing reply.
+            pickle.dump((step, arguments), self._worker.stdin)
+            self._worker.stdin.flush()
+        return self._reply()
+
+    def _reply(self) -> Any:
+        assert self._worker.stdout
+        timer = threading.Timer(TIME_LIMIT_S, self._time_out)
+        timer.daemon = True
+        timer.start()
+        try:
+            status, content = pickle.load(self._worker.stdout)
+        except (EOFError, pickle.UnpicklingError):
+            status = "failed"
+            content = f"no result in {TIME_LIMIT_S:g} s" if self._timed_out else "it stopped unexpectedly"
+        finally:
+            timer.cancel()
+        if status == "unloadable":
+            raise SolverError(f"gmsh cannot be loaded: {content}\nOn Debian or Ubuntu, run: {INSTALL_LINE}")
+        if status == "failed":
+            raise GeometryError(f"joints: gmsh could not cut and mesh the rock ({content}); {_ADVICE}")
+        return content
+
+    def _time_out(self) -> None:
+        self._timed_out = True
+        self._worker.kill()
+
+
+@contextmanager
+def open_cutter() -> Iterator[Cutter]:
+    command = [sys.executable, "-P", str(Path(__file__).with_name("gmsh_worker.py"))]
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment
+    ) as worker:
+        try:
+            yield Cutter(worker)
+        finally:
+            worker.kill()
+            with suppress(OSError):  # What a dead worker never read cannot be flushed.
+                assert worker.stdin
+                worker.stdin.close()
+
+
+def _piece_boundaries(tets: Array, tet_piece: Array) -> tuple[Array, Array]:
+    faces, owner = tets[:, _OUTWARD_FACES].reshape(-1, 3), np.repeat(tet_piece, 4)
+    keys = np.sort(faces, axis=1)
+    order = np.lexsort(keys.T)
+    faces, owner, keys = faces[order], owner[order], keys[order]
+    has_twin = np.append((keys[1:] == keys[:-1]).all(axis=1), False)
+    neighbour = np.where(has_twin, np.roll(owner, -1), -1)
+    kept = ~np.roll(has_twin, 1) & (owner != neighbour)
+    return faces[kept], np.column_stack([owner, neighbour])[kept]

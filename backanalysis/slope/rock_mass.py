@@ -1,0 +1,267 @@
+"""The whole way from a solid and its joints to named blocks and their mesh."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from backanalysis.slope.blocks import Assembly, Block, Locked, without_slivers
+from backanalysis.slope.cutting import BASE, GROUND, Cutter, open_cutter
+from backanalysis.slope.model import Array, BlockMesh
+from backanalysis.slope.planes import Frame, GeometryError, Plane
+from backanalysis.slope.solids import Joint, Solid
+
+MAX_BLOCKS = 500
+MAX_FINE_FACES = 40_000
+# By default, about this many triangles cover the removable blocks.
+DEFAULT_FACES = 500
+FEWEST_FACES_ON_A_BLOCK = 30
+SLIVER_SHARE = 0.01
+_LOCKED = (
+    "Intact rock is elastic in this model, so there is no SRF, and nothing here shows the slope to be safe"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """A slope before it is cut.
+
+    `trimmed(corners)` gives a smaller solid around the removable blocks, once their corners are known.
+    """
+
+    frame: Frame
+    solid: Solid
+    joints: Sequence[Joint]
+    block_names: Sequence[str] = ()
+    trimmed: Callable[[Array], Solid] | None = None
+    notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+    failed_volume_m3: float | None = None
+
+
+@dataclass(frozen=True)
+class Observed:
+    """What is known of the failure: at most one way of naming its blocks, and the least size of interest."""
+
+    block: str | None = None
+    joints: frozenset[int] | None = None
+    point: Sequence[float] | None = None
+    min_volume_m3: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class RockMass:
+    """The mesh and the blocks' centroids are measured from `origin`, a point in the case's coordinates."""
+
+    mesh: BlockMesh
+    blocks: tuple[Block, ...]
+    origin: Array
+    observed_blocks: frozenset[int] | None
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+    failed_volume_m3: float | None
+
+
+def cut_rock(
+    layout: Layout, observed: Observed, interfaces: Sequence[Plane], mesh_size_m: float | None, coarse: bool
+) -> RockMass:
+    _refuse_twins(layout)
+    with open_cutter() as cutter:
+        assembly, unfinished = _find_blocks(cutter, layout, interfaces)
+        assembly, welded, removed = without_slivers(assembly, observed.min_volume_m3)
+        if not assembly.removable.any():
+            raise GeometryError("failure.min_volume_m3: no removable block is this large")
+        assembly = assembly.in_order()
+        names = layout.block_names or [f"block {number}" for number in range(1, assembly.count + 1)]
+        blocks = assembly.blocks(layout.frame, names)
+        chosen = _observed_blocks(assembly, blocks, observed, layout.frame, unfinished)
+        warnings = (*layout.warnings, *_warnings(assembly, blocks, unfinished))
+        if not coarse:
+            pieces = cutter.graded_mesh(*_element_sizes(assembly, mesh_size_m))
+            assembly = Assembly(pieces, layout.joints, assembly.piece_block)
+    notes = (*layout.notes, *_notes(welded, removed, layout.failed_volume_m3, blocks, chosen))
+    mesh = assembly.block_mesh(layout.frame)
+    return RockMass(mesh, blocks, layout.frame.origin, chosen, notes, warnings, layout.failed_volume_m3)
+
+
+def _refuse_twins(layout: Layout) -> None:
+    heights = np.array([joint.plane.height(layout.solid.points) for joint in layout.joints])
+    for first, second in zip(*np.triu_indices(len(heights), 1), strict=True):
+        apart = min(np.abs(heights[first] + sign * heights[second]).max() for sign in (1, -1))
+        if apart < 1e-5 * layout.solid.size:
+            names = f"{layout.joints[first].name} and {layout.joints[second].name}"
+            raise GeometryError(f"joints[{second + 1}]: {names} lie in one plane; keep one of them")
+
+
+def _find_blocks(cutter: Cutter, layout: Layout, interfaces: Sequence[Plane]) -> tuple[Assembly, list[str]]:
+    """The blocks on the coarsest mesh, and the names of the joints that end in intact rock."""
+    joints = layout.joints
+    dangling = cutter.cut(layout.solid, joints, interfaces)
+    assembly = Assembly.of(cutter.coarsest_mesh(), joints)
+    for index, joint in enumerate(joints):
+        if index not in dangling and index not in assembly.pieces.kinds:
+            raise GeometryError(f"joints[{index + 1}]: {joint.name} misses the slope; check its position")
+    if assembly.count > MAX_BLOCKS:
+        raise GeometryError(
+            f"joints: they cut {assembly.count:,} blocks, over the limit of {MAX_BLOCKS}; "
+            "keep those near the failure"
+        )
+    unfinished = sorted(joints[index].name for index in dangling if joints[index].outline is not None)
+    if not assembly.removable.any():
+        raise _nothing_moves(assembly, unfinished)
+    if layout.trimmed:
+        corners = assembly.pieces.points[assembly.pieces.faces[assembly.faces_of(assembly.removable)]]
+        cutter.cut(layout.trimmed(corners.reshape(-1, 3)), joints, interfaces)
+        assembly = Assembly.of(cutter.coarsest_mesh(), joints)
+    return assembly, unfinished
+
+
+def _nothing_moves(assembly: Assembly, unfinished: Sequence[str]) -> Exception:
+    if unfinished:
+        return Locked(
+            f"joints: the rock is locked, since {_listed(unfinished)} end in intact rock. {_LOCKED}"
+        )
+    cause = "the joints free no block that could leave the slope; check their orientations and positions"
+    if _held_by_edge(assembly).any():
+        cause = (
+            "the rock that could move reaches the model's edge, which holds it; "
+            "add the joints that release it, or model more of the wall"
+        )
+    return GeometryError(f"joints: no block is removable: {cause}")
+
+
+def _held_by_edge(assembly: Assembly) -> Array:
+    """The blocks at the surface that could move if only the model's base were held."""
+    return assembly.supported & assembly.touching(GROUND) & assembly.movable(~assembly.touching(BASE))
+
+
+def _observed_blocks(
+    assembly: Assembly, blocks: Sequence[Block], observed: Observed, frame: Frame, unfinished: Sequence[str]
+) -> frozenset[int] | None:
+    if observed.joints is not None:
+        key, found = "joints", _bounded_by(assembly, observed.joints)
+    elif observed.block is not None:
+        key, found = "block", [i for i, block in enumerate(blocks) if block.name == observed.block]
+    elif observed.point is not None:
+        key, found = "point", _block_at(assembly, frame.inward(observed.point))
+    else:
+        return None
+    if found and assembly.removable[found].all():
+        return frozenset(found)
+    if unfinished and (found or key == "joints"):
+        raise Locked(
+            f"failure.{key}: that rock is locked: {_listed(unfinished)} end in intact rock. {_LOCKED}"
+        )
+    cause = f"{blocks[found[0]].name} is not removable" if found else "matches no removable block"
+    choices = [f"{b.name} ({b.volume_m3:,.0f} m3, {b.description})" for b in blocks if b.removable]
+    raise GeometryError(f"failure.{key}: {cause}; the removable ones are {_listed(choices)}")
+
+
+def _bounded_by(assembly: Assembly, joints: frozenset[int]) -> list[int]:
+    """The largest removable mass that just these joints bound, however other joints divide it."""
+    labels = np.arange(assembly.count)
+    for below, above, joint in assembly.contacts.tolist():
+        if joint not in joints:
+            labels[labels == labels[below]] = labels[above]
+    labels = np.unique(labels, return_inverse=True)[1]
+    masses = Assembly(assembly.pieces, assembly.joints, np.append(labels, -1)[assembly.piece_block])
+    fitting = [m for m in np.flatnonzero(masses.removable) if {j for j, _ in masses.walls(m)} == joints]
+    return np.flatnonzero(labels == max(fitting, key=lambda m: masses.volumes[m])).tolist() if fitting else []
+
+
+def _block_at(assembly: Assembly, point: Array) -> list[int]:
+    """The block around a point, or under one that was picked on or just off the ground."""
+    corners = assembly.pieces.points[assembly.pieces.tets]
+    spans = (corners[:, 1:] - corners[:, :1]).transpose(0, 2, 1)
+    shares = np.linalg.solve(spans, (point - corners[:, 0])[..., None])[..., 0]
+    weights = np.column_stack([1 - shares.sum(axis=1), shares]).clip(0)
+    nearby = np.einsum("ti,tij->tj", weights / weights.sum(axis=1, keepdims=True), corners)
+    distances = np.linalg.norm(nearby - point, axis=1)
+    block = int(assembly.tet_block[distances.argmin()])
+    reach = 0.1 * np.cbrt(assembly.volumes[assembly.removable].max())
+    return [block] if block >= 0 and distances.min() < reach else []
+
+
+def _element_sizes(assembly: Assembly, mesh_size_m: float | None) -> tuple[Array, Array]:
+    """Points all over the removable blocks, and the size of element wanted at each."""
+    fine = assembly.faces_of(assembly.removable)
+    area = assembly.areas[fine].sum()
+    size = mesh_size_m or _edge_length(area / DEFAULT_FACES)
+    if size < (least := _edge_length(area / MAX_FINE_FACES)):
+        raise GeometryError(
+            f"solver.mesh_size_m: {size:g} m would put over {MAX_FINE_FACES:,} faces on the removable "
+            f"blocks, which is the limit; use {1.05 * least:.2g} m or more"
+        )
+    sides = assembly.sides[fine]
+    block_areas = np.bincount(sides.ravel() + 1, np.repeat(assembly.areas[fine], 2), assembly.count + 1)[1:]
+    own = _edge_length(block_areas / FEWEST_FACES_ON_A_BLOCK).clip(size / 3, size)
+    sizes = np.append(np.where(assembly.removable, own, size), size)[sides].min(axis=1)
+    seeds, sources = spread_over(assembly.pieces.points[assembly.pieces.faces[fine]], sizes)
+    cells = np.column_stack([(2 * seeds / sizes[sources, None]).round(), sizes[sources]])
+    kept = np.unique(cells, axis=0, return_index=True)[1]
+    return seeds[kept], sizes[sources[kept]]
+
+
+def spread_over(triangles: Array, spacing: Array) -> tuple[Array, Array]:
+    """Points that cover each triangle at its own spacing or less, and the triangle that each lies on."""
+    source = np.arange(len(triangles))
+    points, sources = [], []
+    while len(triangles):
+        lengths = np.linalg.norm(triangles - np.roll(triangles, -1, axis=1), axis=2)
+        long = lengths.max(axis=1) > spacing[source]
+        points.append(triangles[~long].reshape(-1, 3))
+        sources.append(np.repeat(source[~long], 3))
+        turned = (lengths[long].argmax(axis=1)[:, None] + np.arange(3)) % 3
+        start, end, tip = np.take_along_axis(triangles[long], turned[..., None], 1).transpose(1, 0, 2)
+        middle = (start + end) / 2
+        triangles = np.vstack([np.stack([start, middle, tip], 1), np.stack([middle, end, tip], 1)])
+        source = np.tile(source[long], 2)
+    return np.vstack(points), np.concatenate(sources)
+
+
+def _edge_length(triangle_area: Array) -> Array:
+    return np.sqrt(triangle_area * 4 / np.sqrt(3))
+
+
+def _warnings(assembly: Assembly, blocks: Sequence[Block], unfinished: Sequence[str]) -> Iterator[str]:
+    largest = blocks[0].volume_m3
+    if slivers := [b for b in blocks if b.removable and b.volume_m3 < SLIVER_SHARE * largest]:
+        yield (
+            f"Slivers may fail before the block of interest: "
+            f"{_listed([f'{b.name} ({b.volume_m3:.3g} m3)' for b in slivers])}. "
+            "Set failure.min_volume_m3 to leave them out."
+        )
+    if held := [blocks[index].name for index in np.flatnonzero(_held_by_edge(assembly))]:
+        yield (
+            f"The model's boundary holds {_listed(held)}, which the joints alone would not. "
+            "The result says nothing of that rock; if joints release it, add them."
+        )
+    if unfinished:
+        yield (
+            f"Joints that end in intact rock free nothing there: {_listed(unfinished)}. "
+            "The rock on them is locked, has no SRF, and is not shown to be safe."
+        )
+
+
+def _notes(
+    welded: Sequence[float],
+    removed: Sequence[float],
+    failed_m3: float | None,
+    blocks: Sequence[Block],
+    chosen: frozenset[int] | None,
+) -> Iterator[str]:
+    for volumes, fate in ((welded, "welded to a loose neighbour"), (removed, "taken away")):
+        if volumes:
+            yield f"Blocks under the least volume {fate}: {len(volumes)}, of {sum(volumes):,.3g} m3 in all."
+    if failed_m3 is not None:
+        modelled = sum(b.volume_m3 for i, b in enumerate(blocks) if (i in chosen if chosen else b.removable))
+        yield (
+            f"The surveys show a failed volume of {failed_m3:,.0f} m3; "
+            f"the model's {'observed' if chosen else 'removable'} rock has {modelled:,.0f} m3."
+        )
+
+
+def _listed(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
