@@ -93,12 +93,12 @@ def _with_two_columns(table: Table, convention: str | None) -> Table:
             f"{table.source}: its orientations are in mixed formats or are borehole angles, which need the "
             "traverse table; export a processed file from Dips"
         )
+    if compass.split_pair("/".join(table.headers)):  # What looked like a header is a plane, such as N15E/65E.
+        rows, lines = [list(table.headers), *table.rows], [table.lines[0] - 1, *table.lines]
+        table = replace(table, headers=(), rows=rows, lines=lines)
     column = _find(table, PAIRS)
     if column is None and len(table.rows[0]) == 1:
         column = 0
-        if table.headers and compass.split_pair(table.headers[0]):  # What looked like a header is a plane.
-            rows, lines = [[table.headers[0]], *table.rows], [table.lines[0] - 1, *table.lines]
-            table = replace(table, headers=(), rows=rows, lines=lines)
     if column is not None:
         if table.headers and header_key(table.headers[column]).startswith("dipdipdirection"):
             convention = "dip-direction"

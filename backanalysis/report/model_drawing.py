@@ -12,6 +12,7 @@ from backanalysis.report.charts import GREY, INK, ORANGE, PALETTE, RED
 from backanalysis.report.page import Bullets, Figure, Grid, Page, Part, Section
 from backanalysis.report.scene import Edges, Scene, Surface
 from backanalysis.slope.model import Array, BlockMesh
+from backanalysis.slope.orientation import dip_and_direction
 
 if TYPE_CHECKING:
     from backanalysis.solver import DisplacementField
@@ -129,10 +130,18 @@ def block_table(model: Model) -> Grid:
     return Grid(["Block", "Volume (m³)", "Removable", "Bounded by"], rows, caption)
 
 
+def overall_face(mesh: BlockMesh) -> tuple[float, float]:
+    """The mean dip and dip direction of the steeper ground, which leaves out berms, crest and floor."""
+    normals = _area_normals(mesh.points, mesh.ground_faces)
+    sideways = np.hypot(normals[:, 0], normals[:, 1])
+    dips = np.degrees(np.arctan2(sideways, normals[:, 2]))
+    typical = (dips @ sideways) / max(sideways.sum(), 1e-30)
+    dip, direction = dip_and_direction(normals[dips >= 0.75 * typical].sum(axis=0))
+    return float(dip), float(direction)
+
+
 def view_azimuth(mesh: BlockMesh) -> float:
-    """A little to one side of the way that the ground faces."""
-    east, north, _ = _area_normals(mesh.points, mesh.ground_faces).sum(axis=0)
-    return float(np.degrees(np.arctan2(east, north))) - 25
+    return overall_face(mesh)[1] - 25
 
 
 def _role(block: Any, moving: Collection[str]) -> str:
