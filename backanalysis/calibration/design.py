@@ -60,7 +60,11 @@ def most_instructive(
         covariance = _after_run(covariance, index, noise, 0.9)
     chosen: list[int] = []
     for _ in range(count):
-        gain = worth * (stakes @ covariance[:first, candidates] ** 2) / (covariance.diagonal()[candidates] + noise)
+        gain = (
+            worth
+            * (stakes @ covariance[:first, candidates] ** 2)
+            / (covariance.diagonal()[candidates] + noise)
+        )
         gain[chosen] = -np.inf
         chosen.append(int(gain.argmax()))
         covariance = _after_run(covariance, first + chosen[-1], noise, worth[chosen[-1]])

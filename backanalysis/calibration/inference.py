@@ -9,7 +9,6 @@ from scipy.special import chdtri
 from backanalysis.calibration.measurements import movements, shear_envelopes
 from backanalysis.calibration.observations import (
     Failure,
-    Guess,
     Observation,
     ObservedBlock,
     WallObservation,
@@ -32,9 +31,11 @@ _UNCONSTRAINED_WIDTH = 0.8
 class Inference:
     """All the evidence of a problem, with surrogates that follow the runs as they come in."""
 
-    def __init__(self, problem: Problem, guesses: Mapping[str, Guess] | None = None):
+    def __init__(self, problem: Problem):
+        settings = problem.case.campaign
+        guided = settings.strategy == "active" and settings.first_guess
         self.problem = problem
-        self.on_walls: list[WallObservation] = [*wall_observations(problem, guesses or {}), *movements(problem)]
+        self.on_walls: list[WallObservation] = [*wall_observations(problem, guided), *movements(problem)]
         self._envelopes = shear_envelopes(problem)
         self._blocks: dict[str, ObservedBlock] = {}
         self.runs: list[Run] = []
@@ -106,7 +107,9 @@ class Inference:
                 "effective_draws": int(min(DRAWS, cloud.effective_size)),
                 "intervals": self._intervals(cloud),
                 "medians": dict(zip(keys, median.tolist(), strict=True)),
-                "unconstrained": tuple(k for k, is_wide in zip(keys, wide, strict=True) if is_wide and k not in edges),
+                "unconstrained": tuple(
+                    k for k, is_wide in zip(keys, wide, strict=True) if is_wide and k not in edges
+                ),
                 "edges": edges,
                 "warnings": tuple(self._warnings(edges, draws, misfits)),
             }
@@ -169,7 +172,9 @@ class Inference:
                     "Widen the ranges, or check that observation."
                 )
         medians = np.array([cloud.quantiles([0.5])[0] for cloud in alone.values()])
-        key = list(self.problem.ranged)[(np.ptp(medians, axis=0) / np.ptp(self.problem.bounds, axis=0)).argmax()]
+        key = list(self.problem.ranged)[
+            (np.ptp(medians, axis=0) / np.ptp(self.problem.bounds, axis=0)).argmax()
+        ]
         wants = ['"{}" {:.3g} to {:.3g}'.format(name, *self._intervals(alone[name])[key]) for name in alone]
         return (
             f"The observations conflict: the best compromise misses one by {misfits.max():.1f} standard "

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
+from backanalysis.calibration.first_guess import RIGID
 from backanalysis.calibration.observations import Movement, ShearEnvelope, component
 from backanalysis.calibration.problem import MAIN, Problem
 from backanalysis.case.evidence import Displacement, ShearTests
@@ -22,28 +23,29 @@ def movements(problem: Problem) -> list[Movement]:
     for number, measured in enumerate(problem.case.evidence.displacements, start=1):
         where = f"{problem.case.source}: evidence.displacements[{number}]"
         wall = problem.walls[measured.wall or MAIN]
-        if wall.case.solver.name == "limit-equilibrium":
-            raise InputError(f"{where}: limit equilibrium gives no displacement; solve {wall.case.source} with fe")
+        if wall.case.solver.name == RIGID:
+            raise InputError(
+                f"{where}: limit equilibrium gives no displacement; solve {wall.case.source} with fe"
+            )
         if not wall.case.is_outside and measured.point not in wall.case.points:
             raise InputError(f"{where}.point: {wall.case.source} has no {measured.point!r} under [points]")
         distance = measured.displacement_m
         if distance is None:
-            measured, distance = _from_prism(problem, measured, where)
+            distance = _from_prism(problem, measured, where)
         way = "" if measured.component == "total" else f" {measured.component}"
         name = f"{measured.point} moved {distance * 1000:.3g} mm{way}"
         found.append(Movement(name + (f" on {wall.name}" if wall.name else ""), wall, measured, distance))
     return found
 
 
-def _from_prism(problem: Problem, measured: Displacement, where: str) -> tuple[Displacement, float]:
-    moved = read_prism(problem.case.folder / str(measured.prisms)).displacement(measured.start, measured.end)
-    # The stated error is a floor: readings that scatter more than it speak for themselves.
-    measured = measured.model_copy(update={"error_m": max(measured.error_m, moved.error_m)})
+def _from_prism(problem: Problem, measured: Displacement, where: str) -> float:
+    prism = read_prism(problem.case.folder / str(measured.prisms), name=measured.point)
+    moved = prism.displacement(measured.start, measured.end)
     if measured.component == "total":
-        return measured, abs(moved.distance_m)
+        return abs(moved.distance_m)
     if moved.vector_m is None:
         raise InputError(f'{where}.component: {measured.prisms} holds no coordinates; use "total"')
-    return measured, component(moved.vector_m, measured.component)
+    return component(moved.vector_m, measured.component)
 
 
 def shear_envelopes(problem: Problem) -> list[ShearEnvelope]:
@@ -51,7 +53,9 @@ def shear_envelopes(problem: Problem) -> list[ShearEnvelope]:
     for number, tests in enumerate(case.evidence.shear_tests, start=1):
         where = f"{case.source}: evidence.shear_tests[{number}]"
         if not {f"{tests.set}.friction_deg", f"{tests.set}.cohesion_kpa"} <= set(case.parameters):
-            raise InputError(f"{where}.set: there is no [sets.{tests.set}] with friction_deg and cohesion_kpa")
+            raise InputError(
+                f"{where}.set: there is no [sets.{tests.set}] with friction_deg and cohesion_kpa"
+            )
         normal, shear = _stresses(problem, tests)
         if len(normal) < 3 or np.ptp(normal) <= 0.01 * normal.max():
             raise InputError(f"{where}: an envelope needs three tests or more, at different normal stresses")
@@ -67,7 +71,9 @@ def _stresses(problem: Problem, tests: ShearTests) -> tuple[Array, Array]:
     table = read_table(problem.case.folder / tests.file, expect=_NORMAL + _SHEAR)
     columns = table.require(*_NORMAL), table.require(*_SHEAR)
     normal, shear = (table.numbers(column) for column in columns)
-    for column, wrong, cause in zip(columns, (normal < 0, shear <= 0), ("zero or more", "positive"), strict=True):
+    for column, wrong, cause in zip(
+        columns, (normal < 0, shear <= 0), ("zero or more", "positive"), strict=True
+    ):
         if wrong.any():
             raise table.error(int(wrong.argmax()), column, f"must be {cause}")
     return normal, shear

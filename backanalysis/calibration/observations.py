@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
+from backanalysis.calibration.first_guess import first_guess
 from backanalysis.calibration.priors import Candidate, Inputs, general_candidates, srf_candidates
 from backanalysis.calibration.problem import MAIN, Problem, Run, Wall
 from backanalysis.calibration.process import Readings
@@ -82,12 +83,16 @@ class WallObservation:
         mean, sd = self.predict(points)
         return -(self.margin(mean, sd) ** 2) / 2 - np.log(self.model_error**2 + sd**2) / 2
 
+    @property
+    def tolerance(self) -> float:
+        """The surrogate error that is not worth more runs."""
+        return max(_TOLERATED_SHARE * self.model_error, self.surrogate.chosen.noise / 2, _LEAST_TOLERANCE)
+
     def doubt(self, mean: Array, error: Array) -> Array:
         """How much a surrogate error matters at each point. It is small enough once the mean is under 1."""
-        tolerance = max(_TOLERATED_SHARE * self.model_error, self.surrogate.chosen.noise / 2, _LEAST_TOLERANCE)
         # Verdicts can place the threshold, but never say how far from it a point lies.
         slack = 0.0 if self.surrogate.held_out_error is not None else 0.3 * (mean - self.threshold)
-        return error**2 / (tolerance**2 + np.minimum(slack**2, self.model_error**2))
+        return error**2 / (self.tolerance**2 + np.minimum(slack**2, self.model_error**2))
 
 
 class Failure(WallObservation):
@@ -188,14 +193,20 @@ class ShearEnvelope:
 Observation = WallObservation | ShearEnvelope
 
 
-def wall_observations(problem: Problem, guesses: Mapping[str, Guess]) -> list[WallObservation]:
+def wall_observations(problem: Problem, guided: bool) -> list[WallObservation]:
     """Whether each wall failed or stood, the case's own failure first."""
     evidence = problem.case.evidence
+    guesses = {name: first_guess(wall) for name, wall in problem.walls.items() if guided}
     seen: list[WallObservation] = [
         Failure("this failure", problem.walls[MAIN], evidence.model_error, guesses.get(MAIN))
     ]
-    for kind, verb, listed in ((Failure, "failed", evidence.failures), (Standing, "stood", evidence.standing)):
+    for kind, verb, listed in (
+        (Failure, "failed", evidence.failures),
+        (Standing, "stood", evidence.standing),
+    ):
         for other in listed:
             error = other.model_error or evidence.model_error
-            seen.append(kind(f"{other.name} {verb}", problem.walls[other.name], error, guesses.get(other.name)))
+            seen.append(
+                kind(f"{other.name} {verb}", problem.walls[other.name], error, guesses.get(other.name))
+            )
     return seen

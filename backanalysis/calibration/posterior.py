@@ -101,7 +101,9 @@ class Posterior(Table):
 
     def save(self, folder: Path) -> None:
         if self.draws:
-            write_table(folder / DRAWS_FILE, list(self.draws), np.column_stack([*self.draws.values()]).tolist())
+            write_table(
+                folder / DRAWS_FILE, list(self.draws), np.column_stack([*self.draws.values()]).tolist()
+            )
         else:
             (folder / DRAWS_FILE).unlink(missing_ok=True)
         with replacing(folder / SUMMARY_FILE) as temporary:

@@ -61,12 +61,16 @@ class Inputs:
         strengths = np.ones((len(rows), max(len(self.strength_keys), 1)))
         for index, key in enumerate(self.strength_keys):
             if key in columns:
-                strengths[:, index] = resistance(key, columns[key]) / resistance(key, self.parameters[key].midpoint)
+                strengths[:, index] = resistance(key, columns[key]) / resistance(
+                    key, self.parameters[key].midpoint
+                )
         centred = np.empty(rows.shape)
         for index, key in enumerate(self.keys):
             low, high = self.parameters[key].low, self.parameters[key].high
             stretch = np.log if key.endswith(_ELASTIC) and low > 0 else np.asarray
-            centred[:, index] = 2 * (stretch(columns[key]) - stretch(low)) / (stretch(high) - stretch(low)) - 1
+            centred[:, index] = (
+                2 * (stretch(columns[key]) - stretch(low)) / (stretch(high) - stretch(low)) - 1
+            )
         guess = self.guess(rows) if self.guess else None
         return Features(strengths, centred[:, self.loads], centred[:, self.minor], centred, guess)
 
@@ -117,8 +121,8 @@ class PhysicalPrior:
         if not self.scales:
             terms.append(0.3 * size)
         plain = np.hstack(terms)
-        loaded = 0.25 * (plain[:, :, None] * features.loads[:, None, :]).reshape(len(plain), -1)
-        trend = np.hstack([plain, loaded, 0.3 * self.amplitude * size * features.minor])
+        loaded = [0.25 * plain * load[:, None] for load in features.loads.T]
+        trend = np.hstack([plain, *loaded, 0.3 * self.amplitude * size * features.minor])
         mean = level[:, 0]
         if self.guided and features.guess is not None:
             mean, trend = features.guess, np.hstack([0.2 * trend, 0.1 * features.guess[:, None]])

@@ -30,7 +30,7 @@ class Run:
     outcome: Outcome
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Wall:
     """`parameters` has the shared sets' values in place of the file's. `columns` says where each
     ranged one stands in a point of the whole problem."""
@@ -73,7 +73,9 @@ class Problem:
         for other in case.evidence.failures + case.evidence.standing:
             linked = load_case(case.folder / other.case)
             if linked.data == case.data:
-                raise InputError(f"{case.source}: evidence: {other.name} is this same case; it counts already")
+                raise InputError(
+                    f"{case.source}: evidence: {other.name} is this same case; it counts already"
+                )
             shared = shared_keys(case.parameters, case.sets, linked)
             parameters = linked.parameters | {key: case.parameters[key] for key in shared}
             columns = {}

@@ -43,6 +43,10 @@ class Cloud:
     def effective_size(self) -> float:
         return _effective_size(self.weights)
 
+    @property
+    def mean(self) -> Array:
+        return self.weights @ self.points
+
     def quantiles(self, levels: Sequence[float]) -> Array:
         return np.quantile(self.points, levels, axis=0, weights=self.weights, method="inverted_cdf")
 
@@ -102,7 +106,9 @@ def _safe_step(log_weights: Array, values: Array, most: float, least_size: float
     return most if surplus(most) >= 0 else float(brentq(surplus, 0.0, most, xtol=1e-14, rtol=1e-3))
 
 
-def _move(points: Array, bounds: Array, likelihoods: Sequence[LogLikelihood], rng: np.random.Generator) -> Array:
+def _move(
+    points: Array, bounds: Array, likelihoods: Sequence[LogLikelihood], rng: np.random.Generator
+) -> Array:
     import emcee
 
     def log_density(proposed: Array) -> Array:

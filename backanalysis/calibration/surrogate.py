@@ -52,6 +52,10 @@ class Surrogate:
         wrong = (self._misses * self.readings.side < 0)[~self._measured]
         return float(wrong.mean()) if len(wrong) else None
 
+    def mean(self, rows: Array) -> Array:
+        here = self.chosen.prior(self.inputs(rows))
+        return here.mean + here.covariance(self._known) @ self._fit.weights
+
     def predict(self, rows: Array) -> tuple[Array, Array]:
         """The mean and the standard deviation at each row."""
         mean, variance = np.empty(len(rows)), np.empty(len(rows))

@@ -1,0 +1,162 @@
+"""The calibrated set carried to another wall: the distribution of its SRF, and its probability of failure."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.special import betaincinv, ndtr, ndtri
+
+from backanalysis.calibration.observations import Failure
+from backanalysis.calibration.posterior import LEVELS, Interval, Posterior
+from backanalysis.calibration.priors import is_minor
+from backanalysis.calibration.problem import MAIN, Run, Wall, bounds_of, shared_keys
+from backanalysis.calibration.sampling import spread_over
+from backanalysis.case import Case, Parameter
+from backanalysis.slope.model import Array
+
+LEAST_RUNS = 8
+# Runs fail more often near collapse, so a forecast from the survivors of many would be too hopeful.
+_MOST_LOST = 0.1
+_DECISIVE_BOUND = 1.3
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """`srf` is the 5th, 50th and 95th percentile with model error, and `computed_srf` the same without.
+
+    `probability_interval` (90%) is the error of sampling and of the surrogate. `calibrated` names the
+    parameters that came from the back-analysis; all others are the forecast case's own.
+    """
+
+    runs: int
+    model_error: float
+    calibrated: tuple[str, ...]
+    water: str
+    refusal: str | None = None
+    srf: tuple[float, ...] | None = None
+    computed_srf: tuple[float, ...] | None = None
+    probability_of_failure: float | None = None
+    probability_interval: Interval | None = None
+    surrogate_error: float | None = None
+    warnings: tuple[str, ...] = ()
+    draws: dict[str, Array] = field(default_factory=dict, repr=False)
+
+    def summary(self) -> list[str]:
+        if not (self.srf and self.computed_srf and self.probability_interval):
+            return [f"Not established: {self.refusal}"]
+        spread = "{1:.2f} (90% interval {0:.2f} to {2:.2f})".format
+        low, high = self.probability_interval
+        filled = f", and a surrogate good to {self.surrogate_error:.3f} for the other draws" * bool(
+            self.surrogate_error
+        )
+        return [
+            f"Probability of failure: {self.probability_of_failure:.1%} (sampling error: {low:.1%} to {high:.1%})",
+            f"SRF: {spread(*self.srf)}, with a model error of {self.model_error:.1%}",
+            f"SRF as computed, without model error: {spread(*self.computed_srf)}",
+            f"From the back-analysis: {', '.join(self.calibrated)}",
+            f"From the forecast case: all else, and its water ({self.water})",
+            f"Based on {self.runs} solver runs{filled}.",
+        ]
+
+
+class Transfer:
+    """A posterior's draws on another wall. Its own ranges, water among them, are drawn afresh."""
+
+    def __init__(self, posterior: Posterior, case: Case):
+        calibrated = {key: Parameter(*ends) for key, ends in posterior.ranges.items()}
+        calibrated |= {key: Parameter(value, value) for key, value in posterior.fixed.items()}
+        # Keys with two dots are other walls' own ranges, even if such a wall has a set's name.
+        self._shared = shared_keys([key for key in calibrated if key.count(".") == 1], posterior.sets, case)
+        parameters = case.parameters | {key: calibrated[key] for key in self._shared}
+        ranged = {key: each for key, each in parameters.items() if each.is_ranged}
+        own = {key: each for key, each in ranged.items() if key not in self._shared}
+        count = max(map(len, posterior.draws.values()))
+
+        self._posterior = posterior
+        self._rng = np.random.default_rng(case.campaign.seed)
+        fresh = dict(zip(own, spread_over(bounds_of(own), count, self._rng).T, strict=True))
+        self._draws = {key: (fresh if key in own else posterior.draws)[key] for key in ranged}
+        self._rows = np.array([*self._draws.values()]).T.reshape(count, len(ranged))
+        self._wall = Wall(MAIN, case, parameters, {key: index for index, key in enumerate(ranged)})
+
+    def trials(self, count: int) -> list[dict[str, float]]:
+        return [self._wall.values(row) for row in self._rows[:count]]
+
+    def forecast(self, runs: Sequence[Run]) -> Forecast:
+        """`runs` answer `trials`, in order. They stand for their own draws, and a surrogate for the rest."""
+        case = self._wall.case
+        is_stated = "model_error" in case.evidence.model_fields_set
+        model_error = case.evidence.model_error if is_stated else self._posterior.model_error
+        blank = Forecast(
+            len(runs), model_error, tuple(self._shared), case.water.model if case.water else "dry"
+        )
+        found = np.array([_srf(run) for run in runs])
+        if (lost := int(np.isnan(found).sum())) > _MOST_LOST * len(runs):
+            why = next(run.outcome.message or run.outcome.outcome for run in runs if np.isnan(_srf(run)))
+            return replace(blank, refusal=f"{lost} of {len(runs)} runs gave no SRF. The first: {why}")
+
+        wall = Failure("forecast", self._wall, model_error)
+        srf, sd = np.full(len(self._rows), np.nan), np.zeros(len(self._rows))
+        srf[: len(runs)] = found
+        bounded = sum(run.outcome.srf is None for run in runs) - lost
+        # A surrogate of mere bounds would invent the rest of the distribution.
+        if np.isnan(srf).any() and bounded <= _MOST_LOST * len(runs):
+            wall.learn(runs)
+            unknown = np.isnan(srf)
+            mean, sd[unknown] = wall.surrogate.predict(self._rows[unknown])
+            srf[unknown] = np.maximum(mean, 0)
+        kept = ~np.isnan(srf)
+        srf, sd = srf[kept], sd[kept]
+
+        computed = np.maximum(srf + sd * self._rng.standard_normal(len(srf)), 0)
+        true = computed * np.exp(model_error * self._rng.standard_normal(len(srf)))
+        probability, interval = self._probability(wall, srf, sd)
+        return replace(
+            blank,
+            srf=tuple(np.quantile(true, LEVELS).tolist()),
+            computed_srf=tuple(np.quantile(computed, LEVELS).tolist()),
+            probability_of_failure=probability,
+            probability_interval=interval,
+            surrogate_error=float(np.sqrt(np.mean(sd**2))) if sd.any() else None,
+            warnings=tuple(self._warnings(srf, kept, lost, bounded)),
+            draws={key: each[kept] for key, each in self._draws.items()}
+            | {"computed_srf": computed, "srf": true},
+        )
+
+    def _probability(self, wall: Failure, srf: Array, sd: Array) -> tuple[float, Interval]:
+        probability = float(ndtr(-wall.margin(srf, sd)).mean())
+        count = min(len(srf), self._posterior.effective_draws)
+        ends = []
+        for level in (LEVELS[0], LEVELS[-1]):
+            # A surrogate errs the same way on neighbouring draws, so its error is not averaged away.
+            shifted = ndtr(-wall.margin(srf - ndtri(level) * sd, 0 * sd)).mean()
+            ends.append(float(betaincinv(count * shifted + 0.5, count * (1 - shifted) + 0.5, level)))
+        return probability, (min(ends[0], probability), max(ends[1], probability))
+
+    def _warnings(self, srf: Array, kept: Array, lost: int, bounded: int) -> Iterator[str]:
+        case = self._wall.case
+        if case.water is None and not case.is_outside:
+            yield f"{case.source} has no [water], so this forecast is for a dry wall."
+        if others := [name for name in case.sets if name not in self._posterior.sets]:
+            yield f"The back-analysis has no set called {', '.join(others)}; the forecast case's own values are used."
+        for key in self._posterior.unconstrained:
+            is_carried = key in self._shared and not is_minor(key) and np.ptp(srf) > 0
+            if is_carried and np.corrcoef(self._draws[key][kept], srf)[0, 1] ** 2 > 0.25:
+                yield f"This forecast leans on {key}, which the evidence does not constrain: its range decides."
+        for key, end in self._posterior.edges.items():
+            if key in self._shared:
+                yield f"In the back-analysis, {key} presses on the {end} end of its range."
+        if lost:
+            yield f"{lost} runs gave no SRF."
+        if bounded:
+            yield f"{bounded} runs gave only a bound on the SRF, and count as if they lay on it."
+
+
+def _srf(run: Run) -> float:
+    """A run's SRF, or else a bound on it that is far enough from 1 to settle the matter, or else NaN."""
+    if run.outcome.srf is not None:
+        return run.outcome.srf
+    low, high = run.outcome.srf_bracket or (None, None)
+    if low is not None and low > _DECISIVE_BOUND:
+        return low
+    return high if high is not None and high < 1 / _DECISIVE_BOUND else np.nan

@@ -1,0 +1,182 @@
+"""The active strategy's decisions. Each depends only on the seed and the runs so far, and is plain JSON."""
+
+from collections.abc import Collection
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from backanalysis.calibration.design import corners, most_instructive, row_bounds
+from backanalysis.calibration.inference import Inference
+from backanalysis.calibration.observations import Failure, Movement, WallObservation, srf_reading
+from backanalysis.calibration.problem import MAIN
+from backanalysis.calibration.ray import at_limit
+from backanalysis.calibration.sampling import QUICK, spread_over
+from backanalysis.campaign.strategy import Context
+from backanalysis.slope.model import Array
+
+CHECKS = 2
+# Kept back from the budget for the confirmation. Without SSR, it is bracketed by plain runs.
+SSR_RESERVE, PLAIN_RESERVE = 2, 9
+
+_DRAWS = 512
+_TRIES_PER_ANCHOR = 4
+_VERDICTS_BEFORE_GIVING_UP = 15
+
+
+class Planner:
+    def __init__(self, context: Context, with_own_failure: bool = True):
+        self._context = context
+        self._with_own_failure = with_own_failure
+
+    @cached_property
+    def _inference(self) -> Inference:
+        return Inference(self._context.problem)
+
+    def _caught_up(self) -> tuple[list[WallObservation], np.random.Generator]:
+        """Every wall's observations, the case's own failure first, and the random numbers for this step."""
+        runs = self._context.runs
+        self._inference.add(runs[len(self._inference.runs) :])
+        return self._inference.on_walls, np.random.default_rng([self._context.settings.seed, len(runs)])
+
+    def _draws(self, rng: np.random.Generator) -> Array:
+        return self._inference.clouds(QUICK, rng)[-1].draw(_DRAWS, rng)
+
+    def made(self, wall: str, ssr: bool) -> int:
+        return sum(run.wall == wall and run.ssr == ssr for run in self._context.runs)
+
+    def is_one_sided(self) -> bool:
+        """Whether the case's own wall has given results, and all on one side of SRF = 1."""
+        readings = [srf_reading(run.outcome) for run in self._context.runs if run.wall == MAIN]
+        return len({sum(reading) > 2 for reading in readings if reading}) == 1
+
+    def step(self, surprised: Collection[str]) -> dict[str, Any]:
+        """The next runs: chosen ones while any observation is in doubt, and then fresh checks."""
+        observations, rng = self._caught_up()
+        draws = self._draws(rng)
+        wanted = [each for each in observations[0 if self._with_own_failure else 1 :] if not _is_lost(each)]
+        predictions = {each: each.predict(draws) for each in wanted}
+        doubts = {each: float(each.doubt(*predictions[each]).mean()) for each in wanted}
+        unsteady = [each for each in wanted if doubts[each] > 1 or each.wall.name in surprised]
+        unsteady += [each for each in wanted if not len(each.surrogate.rows) and each not in unsteady]
+        # One observation a wall is enough: its runs serve the others too.
+        neediest = {
+            each.wall.name: each for each in sorted(unsteady, key=doubts.__getitem__) if self._room(each)
+        }
+        step = {
+            "runs": len(self._context.runs),
+            "steady": not unsteady,
+            "one_sided": self._with_own_failure and self._misses_the_limit(observations[0], rng),
+            "doubt": {each.name: doubt for each, doubt in doubts.items()},
+            "error": {each.name: float(np.sqrt(np.mean(sd**2))) for each, (_, sd) in predictions.items()},
+        }
+        if not unsteady:
+            return step | self._checks(wanted, draws)
+        worst = max(unsteady, key=doubts.__getitem__)
+        why = f'The surrogate for "{worst.name}" is {doubts[worst] ** 0.5:.1f} times too rough.'
+        return step | {
+            "why": why
+            if doubts[worst] > 1
+            else "A fresh run did not bear the surrogate out, so learning goes on.",
+            "requests": [request for each in neediest.values() for request in self._chosen(each, draws, rng)],
+        }
+
+    def _asks_srf(self, observation: WallObservation) -> bool:
+        return self._context.capabilities(observation.wall.name).ssr and not isinstance(observation, Movement)
+
+    def _room(self, observation: WallObservation) -> int:
+        """How many more runs the budget allows on this observation's wall."""
+        settings, wall, ssr = self._context.settings, observation.wall.name, self._asks_srf(observation)
+        budget, reserve = (settings.max_ssr_runs, SSR_RESERVE) if ssr else (settings.max_runs, PLAIN_RESERVE)
+        is_confirmed_later = self._with_own_failure and wall == MAIN
+        return max(0, budget - reserve * is_confirmed_later - self.made(wall, ssr))
+
+    def _request(self, observation: WallObservation, row: Array, stage: str) -> dict[str, Any]:
+        wall = observation.wall
+        return {
+            "parameters": wall.values(row),
+            "ssr": self._asks_srf(observation),
+            "wall": wall.name,
+            "stage": stage,
+        }
+
+    def _chosen(
+        self, observation: WallObservation, draws: Array, rng: np.random.Generator
+    ) -> list[dict[str, Any]]:
+        wall, is_movement = observation.wall, isinstance(observation, Movement)
+        batch = self._context.settings.batch or self._context.capabilities(wall.name).seats or 1
+        runs = [run for run in self._context.runs if run.wall == wall.name]
+        stability = next(each for each in self._inference.on_walls if each.wall is wall)
+        rows = most_instructive(
+            observation,
+            draws,
+            min(batch, self._room(observation)),
+            rng,
+            gives_value=is_movement or self._asks_srf(observation),
+            spent=wall.rows_of([run for run in runs if observation.reading(run.outcome) is None]),
+            stability=stability.surrogate if is_movement else None,
+        )
+        return [self._request(observation, row, "chosen") for row in rows]
+
+    def _checks(self, observations: list[WallObservation], draws: Array) -> dict[str, Any]:
+        """Runs at plain draws of the answer, each with the SRFs that would bear the surrogate out."""
+        requests, expected = [], []
+        for each in filter(self._asks_srf, observations):
+            rows = np.unique(each.wall.rows(draws[: min(CHECKS, self._room(each))]), axis=0)
+            mean, sd = each.surrogate.predict(rows)
+            allowed = np.maximum(3 * np.hypot(sd, each.surrogate.chosen.noise), each.tolerance)
+            requests += [self._request(each, row, "check") for row in rows]
+            expected += np.column_stack([mean - allowed, mean + allowed]).tolist()
+        why = "The answer is steady; fresh runs are checking it."
+        return {"why": why, "requests": requests, "expected": expected}
+
+    def _misses_the_limit(self, failure: WallObservation, rng: np.random.Generator) -> bool:
+        if not self.is_one_sided():
+            return False
+        sign = -1 if failure.surrogate.readings.low[0] + failure.surrogate.readings.high[0] > 2 else 1
+        return len(failure.surrogate.rows) >= 6 or bool(corners(failure.surrogate, sign, rng)[1][0] < -1)
+
+    def candidate(self, tries: int) -> dict[str, float] | None:
+        """Parameters at which SRF = 1 is predicted, or None if it is predicted nowhere."""
+        (failure, *_), rng = self._caught_up()
+        # The SRF can jump across 1 where a joint opens, so a ray that keeps missing is left for another.
+        if rounds := tries // _TRIES_PER_ANCHOR:
+            anchor = failure.wall.rows(
+                self._draws(np.random.default_rng([self._context.settings.seed, rounds]))
+            )[0]
+        elif self._context.settings.goal == "one":
+            anchor = row_bounds(failure.surrogate).mean(axis=0)
+        else:
+            anchor = failure.wall.rows(self._inference.clouds(QUICK, rng)[-1].mean[None])[0]
+        row = at_limit(failure.surrogate, anchor, rng)
+        return None if row is None else failure.wall.values(row)
+
+    def fallback(self) -> dict[str, float]:
+        """Where to learn most, when the surrogate predicts SRF = 1 nowhere."""
+        (failure, *_), rng = self._caught_up()
+        spent = failure.surrogate.rows[:0]
+        (row,) = most_instructive(failure, self._draws(rng), 1, rng, gives_value=True, spent=spent)
+        return failure.wall.values(row)
+
+    def importance(self) -> dict[str, float]:
+        """Each parameter's share of the variation in SRF over the ranges, by Jansen's total-effect estimate."""
+        (failure, *_), rng = self._caught_up()
+        surrogate = failure.surrogate
+        rows = spread_over(row_bounds(surrogate), 1024, rng)
+        others, srf = rng.permutation(rows), surrogate.mean(rows)
+        effects = np.array(
+            [
+                np.mean((surrogate.mean(np.where(swapped, others, rows)) - srf) ** 2)
+                for swapped in np.eye(rows.shape[1], dtype=bool)
+            ]
+        )
+        shares = effects / (effects.sum() or 1)
+        return {surrogate.inputs.keys[index]: float(shares[index]) for index in np.argsort(-shares)}
+
+
+def _is_lost(observation: WallObservation) -> bool:
+    """Whether another wall keeps giving the verdict that it was not seen to have. The posterior says so."""
+    sides = observation.surrogate.readings.side
+    if observation.wall.name == MAIN or len(sides) < _VERDICTS_BEFORE_GIVING_UP:
+        return False
+    return bool((sides < 0).all() or (isinstance(observation, Failure) and (sides > 0).all()))
