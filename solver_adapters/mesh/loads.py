@@ -16,6 +16,17 @@ from solver_adapters.mesh.quadratic import (
 )
 
 
+def _even_samples(divisions: int) -> Array:
+    grid = np.array([(i, j) for i in range(divisions) for j in range(divisions - i)])
+    centres = np.vstack([grid + 1 / 3, grid[grid.sum(axis=1) < divisions - 1] + 2 / 3]) / divisions
+    return np.column_stack([centres, 1 - centres.sum(axis=1)])
+
+
+# A surcharge ends inside faces, so each is sampled finely. The shares keep its resultant and moment.
+_FACE_SAMPLES = _even_samples(8)
+_MID_SIDE_SHARES = (1 - 2 * np.roll(_FACE_SAMPLES, 1, axis=1)) / len(_FACE_SAMPLES)
+
+
 @dataclass(frozen=True)
 class ContactProperties:
     """Per contact, in its own frame: the (normal, shear, shear) `stiffness` in kPa/m, the water pressure
@@ -56,9 +67,10 @@ class Loading:
         for force in conditions.forces:
             forces += self._spread(force, weights)
         if conditions.surcharge_kpa:
-            nodes, points, plan_areas = self._ground_samples
-            pressures = conditions.surcharge_kpa(points)
-            forces[:, 2] -= np.bincount(nodes, pressures * plan_areas, minlength=len(forces))
+            nodes, points, plan_areas = self._upward_ground
+            pressures = conditions.surcharge_kpa(points).reshape(len(nodes), -1)
+            pushes = plan_areas[:, None] * (pressures @ _MID_SIDE_SHARES)
+            forces[:, 2] -= np.bincount(nodes.ravel(), pushes.ravel(), minlength=len(forces))
         if conditions.initial_stress_kpa:
             points = GAUSS_POINTS @ self.mesh.nodes[self.mesh.cells[:, :4]]
             stress = conditions.initial_stress_kpa(points.reshape(-1, 3)).reshape(-1, 4, 3, 3)
@@ -98,18 +110,9 @@ class Loading:
         return spread
 
     @cached_property
-    def _ground_samples(self) -> tuple[Array, Array, Array]:
-        """Points spread evenly over upward ground, each with its nearest mid-side node and plan area.
-
-        A surcharge ends inside elements, so the mid-side rule alone would miss much of its total.
-        """
+    def _upward_ground(self) -> tuple[Array, Array, Array]:
+        """The mid-side nodes, sample points and plan area of each face that a surcharge can rest on."""
         faces = self.mesh.ground_faces
         plan_areas = area_vectors(self.mesh.nodes[faces[:, :3]])[:, 2]
         faces, plan_areas = faces[plan_areas > 0], plan_areas[plan_areas > 0]
-        divisions = 6
-        grid = np.array([(i, j) for i in range(divisions) for j in range(divisions - i)])
-        centres = np.vstack([grid + 1 / 3, grid[grid.sum(axis=1) < divisions - 1] + 2 / 3]) / divisions
-        barycentric = np.column_stack([centres, 1 - centres.sum(axis=1)])
-        opposite_side = 3 + (barycentric.argmin(axis=1) + 1) % 3
-        points = (barycentric @ self.mesh.nodes[faces[:, :3]]).reshape(-1, 3)
-        return faces[:, opposite_side].ravel(), points, np.repeat(plan_areas / divisions**2, divisions**2)
+        return faces[:, 3:], (_FACE_SAMPLES @ self.mesh.nodes[faces[:, :3]]).reshape(-1, 3), plan_areas

@@ -1,5 +1,6 @@
 """Ten-node tetrahedra in which every block has its own nodes, and the contacts that join the blocks."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -76,6 +77,21 @@ def quadratic_mesh(mesh: BlockMesh) -> QuadraticMesh:
         ground_faces=face_nodes(mesh.ground_faces, mesh.ground_face_block),
         contacts=_contacts(np.stack(sides, axis=2), mesh, held),
     )
+
+
+def rigid_motions(mesh: QuadraticMesh) -> Iterator[tuple[int, Array]]:
+    """Each block that can move without strain, once for each way, with that motion's nodal values."""
+    for block in np.unique(mesh.node_block):
+        members = np.flatnonzero(mesh.node_block == block)
+        arms = mesh.nodes[members] - mesh.nodes[members].mean(axis=0)
+        turns = np.cross(np.eye(3)[:, None], arms / np.abs(arms).max())
+        motions = np.concatenate([np.broadcast_to(np.eye(3)[:, None], turns.shape), turns])
+        at_supports = motions[:, mesh.held[members]]
+        restraint, mixes = np.linalg.eigh(at_supports @ at_supports.T)
+        for mix in mixes.T[restraint < 1e-9]:
+            motion = np.zeros_like(mesh.nodes)
+            motion[members] = np.tensordot(mix, motions, axes=1)
+            yield int(block), motion.ravel()
 
 
 def area_vectors(corners: Array) -> Array:

@@ -1,0 +1,149 @@
+"""Whether a slope stands, and its strength reduction factor, from converged equilibria alone.
+
+A failure to converge proves nothing and is never read as collapse. This module needs numpy alone, so that it
+can travel with a problem file. `scale` multiplies all joint strength: it is 1 / SRF.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+# A tether is a spring across every contact, as a fraction of its shear stiffness. The weakest one stays on in
+# every solve, where it keeps the equations regular; its force counts as a residual.
+TETHERS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9)
+NEGLIGIBLE_TETHER_FORCE = 2e-5
+LEVEL = 1e-3
+LOWEST_SRF, HIGHEST_SRF = 1 / 64, 1000.0
+MOST_STEPS = 40
+
+
+class State(NamedTuple):
+    """An equilibrium. `tether_force` is, for each loose block, the tether's share of the forces on it."""
+
+    gap: Array
+    scale: float
+    tether_force: Array
+    solution: Array
+
+
+class Equilibria(Protocol):
+    """A model that can be brought to equilibrium; each method gives None if it does not converge.
+
+    `slip_weights` averages over each loose block's contacts, so that small blocks count as much as large.
+    """
+
+    slip_weights: Array
+
+    def hold(self, scale: float, tether: float, start: State | None, rough: bool) -> State | None: ...
+
+    def drive(self, start: State, before: State | None, control: Array, movement: float) -> State | None:
+        """Find the scale at which `sum(control * gap)` is `movement`. `before` led up to `start`."""
+        ...
+
+
+class Standing(NamedTuple):
+    """`stands` is None if neither was shown. A collapse moves from `before` to `state`."""
+
+    stands: bool | None
+    state: State | None = None
+    before: State | None = None
+
+
+class Reduction(NamedTuple):
+    """Bounds on the SRF, which is `low` unless `high` is None; the mechanism runs from `before` to `state`."""
+
+    low: float | None
+    high: float | None
+    state: State | None = None
+    before: State | None = None
+
+
+def judge(model: Equilibria, rigid_factor: float, ssr: bool) -> tuple[Standing, Reduction | None]:
+    """The slope at full strength, and its reduction if that was asked for or needed to decide."""
+    standing = None if ssr else stand(model)
+    if standing and (standing.stands is False or (standing.stands and rigid_factor >= 1)):
+        return standing, None
+    reduction = reduce_strength(model, rigid_factor)
+    if reduction.high is not None and reduction.high < 1:
+        return Standing(False, reduction.state, reduction.before), reduction
+    standing = standing or stand(model)
+    is_shown_to_stand = (reduction.low or 0) >= 1
+    if (standing.stands is False and is_shown_to_stand) or (standing.stands and reduction.high is None and not is_shown_to_stand):
+        return Standing(None), reduction
+    return standing, reduction
+
+
+def stand(model: Equilibria, scale: float = 1.0) -> Standing:
+    """Slacken the tether until it carries nothing, or until its force levels off while a block runs away."""
+    before = None
+    for tether in TETHERS:
+        state = model.hold(scale, tether, before, rough=True)
+        if state is None:
+            break
+        if before is not None and tether <= 1e-4 and _runs_away(model, before, state):
+            return Standing(False, state, before)
+        if before is not None and _settles(before, state) or state.tether_force.max() < NEGLIGIBLE_TETHER_FORCE:
+            free = model.hold(scale, TETHERS[-1], state, rough=False)
+            if free is not None and free.tether_force.max() < NEGLIGIBLE_TETHER_FORCE:
+                return Standing(True, free)
+        before = state
+    return Standing(None)
+
+
+def _settles(before: State, state: State) -> bool:
+    return bool((state.tether_force < 0.2 * before.tether_force + NEGLIGIBLE_TETHER_FORCE).all())
+
+
+def _runs_away(model: Equilibria, before: State, state: State) -> bool:
+    holding = state.tether_force > 5 * NEGLIGIBLE_TETHER_FORCE
+    return bool((holding & (state.tether_force > 0.9 * before.tether_force)).any())
+
+
+def reduce_strength(model: Equilibria, rigid_factor: float) -> Reduction:
+    """Prescribe ever more slip, with the scale unknown, until the SRF peaks or levels off.
+
+    `rigid_factor` is limit equilibrium's answer. It says where to start, and which peaks to distrust: one
+    above it rests on clamping that the first slip releases, so the path is followed on until it is level.
+    """
+    srf = float(np.clip(0.85 * rigid_factor, 0.05, 20))
+    collapse = Reduction(None, None)
+    while not (found := stand(model, 1 / srf)).stands:
+        if found.stands is False:
+            collapse = Reduction(None, srf, found.state, found.before)
+        if srf <= LOWEST_SRF:
+            return collapse._replace(low=0.0) if collapse.high == srf else collapse
+        srf = max(LOWEST_SRF, srf * (0.7 if srf > 0.5 * rigid_factor else 0.25))
+
+    assert found.state is not None
+    path, peak = [found.state], 0
+    for state in _slip_path(model, found.state):
+        path.append(state)
+        srfs = [1 / state.scale for state in path]
+        peak = int(np.argmax(srfs))
+        is_level = len(path) > 3 and max(srfs[-3:]) - min(srfs[-3:]) < LEVEL * srfs[-1]
+        if is_level or srfs[-1] < 0.98 * srfs[peak] <= 0.98 * rigid_factor:
+            srf = min(srfs[peak], max(srfs[-1], rigid_factor))
+            return Reduction(srf, srf * (1 + LEVEL), state, path[-2])
+        if srfs[-1] > HIGHEST_SRF:
+            break
+    return Reduction(min(1 / path[peak].scale, rigid_factor), collapse.high)
+
+
+def _slip_path(model: Equilibria, state: State) -> Iterator[State]:
+    """Equilibria, each with twice the slip of the last unless that step was too long to converge."""
+    before, growth = None, 2.0
+    for _ in range(MOST_STEPS):
+        parting = np.column_stack([np.maximum(state.gap[:, 0], 0), state.gap[:, 1:]])
+        lengths = np.linalg.norm(parting, axis=1) + 1e-30
+        control = parting * (model.slip_weights / lengths)[:, None]
+        reached = model.drive(state, before, control, growth * float(model.slip_weights @ lengths))
+        if reached is None:
+            growth = math.sqrt(growth) if growth > 1.3 else 4.0
+            continue
+        before, state, growth = state, reached, 2.0
+        yield state
