@@ -46,7 +46,9 @@ class LimitEquilibriumAdapter(Adapter):
         return rigid
 
     def inspect(self, case: Case, prepared: RigidBlocks) -> list[str]:
-        return [f"Blocks and groups that could move as one: {len(prepared.groups)}. Rotation is not modelled."]
+        return [
+            f"Blocks and groups that could move as one: {len(prepared.groups)}. Rotation is not modelled."
+        ]
 
     def solve(self, prepared: RigidBlocks, trial: Trial) -> Outcome:
         started = time.perf_counter()

@@ -7,19 +7,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from backanalysis.case.campaign import CampaignSettings
 from backanalysis.case.evidence import Evidence
+from backanalysis.case.geometry import Geometry
 from backanalysis.case.loads import Force, InitialStress, Seismic, Surcharge, Water
-from backanalysis.case.materials import Domain, JointSet, Point
+from backanalysis.case.materials import Domain, JointSet, Point, RockTable
 from backanalysis.case.parameters import Parameter, checked_number
 from backanalysis.case.slope_model import SlopeModel
 from backanalysis.errors import InputError
 from backanalysis.slope.model import Strength
-
-if TYPE_CHECKING:
-    from backanalysis.case.geometry import Geometry
 
 ELASTIC_SOLVERS = ("fe", "sfepy")
 BUILT_IN_SOLVERS = (*ELASTIC_SOLVERS, "limit-equilibrium")
@@ -58,6 +56,7 @@ class Case:
     evidence: Evidence
     geometry: Geometry | None
     sets: dict[str, JointSet]
+    rock: RockTable
     domains: dict[str, Domain]
     water: Water | None
     seismic: Seismic | None

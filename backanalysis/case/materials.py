@@ -6,17 +6,26 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from backanalysis.case.parameters import Parameter, quantity
 from backanalysis.files.settings import Table
-from backanalysis.slope.model import Rock, Strength
+from backanalysis.slope.model import Array, Rock, Strength
+from backanalysis.slope.orientation import parse_orientation, upward_normal
 from backanalysis.slope.strength import MAX_BARTON_ANGLE_DEG, BartonBandis, MohrCoulomb, blend
 
 KPA_PER_MPA = 1e3
 KPA_PER_GPA = 1e6
 
-Point = tuple[float, float, float]
+
+def _is_an_orientation(text: str) -> str:
+    parse_orientation(text)
+    return text
+
+
+OrientationText = Annotated[str, AfterValidator(_is_an_orientation)]
+Coordinate = Annotated[float, Field(ge=-1e9, le=1e9)]
+Point = tuple[Coordinate, Coordinate, Coordinate]
 Friction = Annotated[Parameter, quantity(0, 89)]
 Cohesion = Annotated[Parameter, quantity(0, 1e6)]
 Fraction = Annotated[Parameter, quantity(0, 1)]
@@ -38,7 +47,7 @@ class JointSet(Table):
     bridge_fraction: Fraction | None = None
     bridge_cohesion_kpa: Cohesion | None = None
     bridge_friction_deg: Friction | None = None
-    orientation: str | None = None
+    orientation: OrientationText | None = None
     scatter_deg: float | None = Field(None, ge=0, le=60)
     persistence_m: float | None = Field(None, gt=0)
 
@@ -114,6 +123,7 @@ class RockTable(Table):
     unit_weight_kn_m3: Annotated[Parameter, quantity(5, 80)] | None = None
     young_modulus_gpa: Annotated[Parameter, quantity(1e-3, 1000)] | None = None
     poisson_ratio: Annotated[Parameter, quantity(0, 0.49)] | None = None
+    strength_mpa: float | None = Field(None, gt=0)
 
     def missing_keys(self, elastic: bool) -> list[str]:
         needed = ["unit_weight_kn_m3", *(("young_modulus_gpa", "poisson_ratio") if elastic else ())]
@@ -125,7 +135,11 @@ class Domain(RockTable):
 
     side: Literal["above", "below"]
     point: Point
-    orientation: str = "0/0"
+    orientation: OrientationText = "0/0"
+
+    @property
+    def inward_normal(self) -> Array:
+        return upward_normal(*parse_orientation(self.orientation)) * (1 if self.side == "above" else -1)
 
 
 def rock_of(table: str, parameters: Mapping[str, Any]) -> Rock:

@@ -13,6 +13,7 @@ from pydantic import AfterValidator, Field
 from backanalysis.case.campaign import CampaignSettings
 from backanalysis.case.description import BUILT_IN_SOLVERS, ELASTIC_SOLVERS, Case, SolverChoice
 from backanalysis.case.evidence import Evidence
+from backanalysis.case.geometry import parse_geometry
 from backanalysis.case.loads import Force, InitialStress, Seismic, Surcharge, Water
 from backanalysis.case.materials import Domain, JointSet, Point, RockTable
 from backanalysis.case.parameters import Parameter, keyed_parameters, quantity
@@ -46,7 +47,7 @@ class _CaseFile(Table):
     campaign: CampaignSettings = Field({}, validate_default=True)  # type: ignore[assignment]
     evidence: Evidence = Field({}, validate_default=True)  # type: ignore[assignment]
     sets: Annotated[dict[str, JointSet], _NAMED] = Field({}, max_length=MAX_NAMED_TABLES)
-    rock: RockTable | None = None
+    rock: RockTable = Field({}, validate_default=True)  # type: ignore[assignment]
     domains: Annotated[dict[str, Domain], _NAMED] = Field({}, max_length=MAX_DOMAINS)
     water: Water | None = None
     seismic: Seismic | None = None
@@ -75,10 +76,11 @@ def load_case(path: str | PathLike[str], solver: str | None = None) -> Case:
 
 def parse_case(text: str, source: str, folder: Path, solver: str | None = None) -> Case:
     """Check the text of a case file. Messages call it `source`, and its paths start from `folder`."""
-    data, folder = parse_toml(text, source), Path(folder)
+    return build_case(parse_toml(text, source), source, Path(folder), solver, text)
+
+
+def build_case(data: dict[str, Any], source: str, folder: Path, solver: str | None, text: str = "") -> Case:
     has_geometry = any(table in data for table in GEOMETRY_TABLES)
-    if has_geometry:
-        from backanalysis.case.geometry import parse_geometry
     tables, geometry = _all_or_every_fault(
         lambda: validate(_CaseFile, data, source),
         lambda: parse_geometry(data, source, folder) if has_geometry else None,
@@ -94,6 +96,7 @@ def parse_case(text: str, source: str, folder: Path, solver: str | None = None) 
         evidence=tables.evidence,
         geometry=geometry,
         sets=tables.sets,
+        rock=tables.rock,
         domains=tables.domains,
         water=tables.water,
         seismic=tables.seismic,
@@ -165,7 +168,7 @@ def _gaps_in_model(case: Case, tables: _CaseFile) -> Iterator[str]:
     elastic = name in ELASTIC_SOLVERS
     if not case.has_geometry:
         yield f"slope: missing; the {name} solver needs [slope] and [[joints]]"
-    for key in (tables.rock or RockTable()).missing_keys(elastic):
+    for key in case.rock.missing_keys(elastic):
         yield f"rock.{key}: missing"
     for set_name, joint_set in case.sets.items():
         for key in joint_set.missing_keys(elastic):

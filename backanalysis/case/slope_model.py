@@ -14,6 +14,7 @@ from backanalysis.case.joint_water import JointWater
 from backanalysis.case.materials import KPA_PER_MPA, Point, rock_of
 from backanalysis.errors import InputError
 from backanalysis.slope.model import Array, BlockForce, Conditions, JointBehaviour
+from backanalysis.slope.orientation import line_direction
 from backanalysis.slope.overburden import Domains, Remembered, area_vectors, stress_tensors
 from backanalysis.slope.strength import NO_STRENGTH
 
@@ -32,16 +33,13 @@ class SlopeModel:
         if case.geometry is None:
             raise InputError(f"{case.source}: slope: missing; this needs [slope] and [[joints]]")
         self.case = case
-        boundaries = [
-            (Orientation.parse(domain.orientation).normal * (1 if domain.side == "above" else -1), domain.point)
-            for domain in case.domains.values()
-        ]
+        boundaries = [(domain.inward_normal, domain.point) for domain in case.domains.values()]
         cut = case.geometry.cut(mesh_size_m, coarse, boundaries)
-        self.cut = cut
         self.blocks = cut.blocks
         self.origin = np.asarray(cut.origin, float)
         self.observed_blocks: frozenset[int] | None = cut.observed_blocks
-        self.warnings = list(cut.warnings)
+        self.warnings, self.notes = list(cut.warnings), cut.notes
+        self.failed_volume_m3 = cut.failed_volume_m3
         self.joint_names = tuple(joint.name for joint in case.geometry.joints)
         self.joint_sets = tuple(joint.set for joint in case.geometry.joints)
         self.domains = Domains(
@@ -50,7 +48,7 @@ class SlopeModel:
         )
         self.mesh = replace(cut.mesh, tet_domain=self.domains.at(cut.mesh.points[cut.mesh.tets].mean(1)))
         self.points = {name: self._local(point) for name, point in case.points.items()}
-        self._rock_tables = ("rock", *(f"domains.{name}" for name in case.domains))
+        self.rock_tables = ("rock", *(f"domains.{name}" for name in case.domains))
         self._water = JointWater(self) if case.water else None
         self._forced_blocks = {name: self._forced_block(name) for name in case.forces}
         self._outlines = {name: self._outline(name) for name in case.surcharges}
@@ -58,7 +56,7 @@ class SlopeModel:
 
     def conditions(self, parameters: Mapping[str, float]) -> Conditions:
         """The materials and loads of one trial."""
-        rocks = tuple(rock_of(table, parameters) for table in self._rock_tables)
+        rocks = tuple(rock_of(table, parameters) for table in self.rock_tables)
         weights = np.array([rock.unit_weight_kn_m3 for rock in rocks])
         return Conditions(
             rocks=rocks,
@@ -177,7 +175,7 @@ class SlopeModel:
 
 
 def _direction(table: str, parameters: Mapping[str, float]) -> Array:
-    return direction_vector(parameters[f"{table}.trend_deg"], parameters[f"{table}.plunge_deg"])
+    return line_direction(parameters[f"{table}.trend_deg"], parameters[f"{table}.plunge_deg"])
 
 
 def _covers(outline: Any, points: Array) -> Array:

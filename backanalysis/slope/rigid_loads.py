@@ -76,7 +76,7 @@ class RigidLoads:
         forces = self.weights_kn(conditions)[:, None] * conditions.acceleration_g
         for load in conditions.forces:
             forces[load.block] += load.force_kn
-        if conditions.joint_water_kpa and len(self._wet):
+        if conditions.joint_water_kpa:
             thrusts = self._wet_vectors * self._mean_water_kpa(conditions)[:, None]
             np.subtract.at(forces, mesh.joint_face_blocks[self._wet, 0], thrusts)
             np.add.at(forces, mesh.joint_face_blocks[self._wet, 1], thrusts)
@@ -91,8 +91,11 @@ class RigidLoads:
         areas = np.linalg.norm(self._wet_vectors, axis=1) * on_joint
         return float(self._mean_water_kpa(conditions) @ areas / areas.sum())
 
+    def is_wet(self, conditions: Conditions) -> bool:
+        return bool(self._mean_water_kpa(conditions).any())
+
     def _mean_water_kpa(self, conditions: Conditions) -> Array:
-        if conditions.joint_water_kpa is None:
+        if conditions.joint_water_kpa is None or not len(self._wet):
             return np.zeros(len(self._wet))
         joints = self._mesh.joint_face_joint[self._wet][self._on_joints.triangle]
         return self._on_joints.means(conditions.joint_water_kpa(self._on_joints.points, joints))

@@ -1,0 +1,177 @@
+"""`check`: all that can be learnt about a case before paying for a campaign."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from backanalysis.api.single_run import (
+    describe_movement,
+    describe_outcome,
+    describe_srf,
+    solve_once,
+    timed_run,
+)
+from backanalysis.campaign.active_cost import describe_costs
+from backanalysis.campaign.solvers import MANUAL
+from backanalysis.case import Case, SlopeModel, SolverChoice
+from backanalysis.case.description import ELASTIC_SOLVERS
+from backanalysis.case.doubts import doubts
+from backanalysis.case.rigid import Mechanism, RigidBlocks
+from backanalysis.errors import InputError
+from backanalysis.events import Note, Progress, emit
+from backanalysis.solver import Outcome, Trial, adapter_for
+
+MESH_SCALES = (1.5, 1.0, 2 / 3)
+CONVERGED_CHANGE = 0.01
+_LISTED_BLOCKS = 30
+
+
+@dataclass(frozen=True)
+class BlockSummary:
+    """`factor` is the lowest by limit equilibrium, alone or in a group; None if the block does not move."""
+
+    name: str
+    volume_m3: float
+    state: str
+    factor: float | None = None
+
+
+@dataclass
+class Checked:
+    """`lines` says it all in words. `convergence` maps mesh sizes in metres to SSR outcomes."""
+
+    lines: list[str] = field(default_factory=list)
+    blocks: list[BlockSummary] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    trial: Outcome | None = None
+    convergence: dict[float, Outcome] = field(default_factory=dict)
+    drawing: Path | None = None
+
+
+def check_case(case: Case, converge: bool, drawing: Path | None) -> Checked:
+    if converge and case.solver.name not in ELASTIC_SOLVERS:
+        raise InputError(
+            f"--converge refines the mesh of {' or '.join(ELASTIC_SOLVERS)}, not {case.solver.name}"
+        )
+    checked = Checked(lines=list(_describe_inputs(case)))
+    if case.has_geometry:
+        model = case.model(coarse=True)
+        checked.lines += model.notes
+        checked.warnings += model.warnings
+        if _is_fully_described(case):
+            _check_blocks(RigidBlocks(model), checked)
+        if drawing:
+            _draw(model, drawing, checked)
+    if case.solver.name != MANUAL:
+        _time_one_trial(case, checked)
+    if converge:
+        _refine_mesh(case, model, checked)
+    if checked.warnings:
+        checked.lines += ["", *(f"Warning: {text}" for text in checked.warnings)]
+    return checked
+
+
+def _describe_inputs(case: Case) -> Iterator[str]:
+    physics = f"; it models {', '.join(sorted(case.physics)).replace('_', ' ')}" if case.physics else ""
+    yield f"{case.source} is valid. Its solver is {case.solver.name}{physics}."
+    yield (
+        "Ranges to calibrate:"
+        if case.ranged
+        else "No parameter is a range, so there is nothing to calibrate."
+    )
+    width = max(map(len, case.ranged), default=0)
+    for key, parameter in case.ranged.items():
+        yield f"  {key:{width}}  {parameter.low:g} to {parameter.high:g}"
+
+
+def _is_fully_described(case: Case) -> bool:
+    """An outside solver's case may give the geometry yet leave out the weight or a strength."""
+    lacking = any(joints.missing_keys(elastic=False) for joints in case.sets.values())
+    return "rock.unit_weight_kn_m3" in case.parameters and not lacking
+
+
+def _check_blocks(rigid: RigidBlocks, checked: Checked) -> None:
+    model = rigid.model
+    mechanisms = rigid.mechanisms(model.case.midpoint())
+    weakest = {block: mechanism for mechanism in reversed(mechanisms) for block in mechanism.blocks}
+    summaries = (_summarise(model, number, weakest.get(number)) for number in range(len(model.blocks)))
+    checked.blocks = sorted(
+        summaries, key=lambda block: (block.factor is None, block.factor, -block.volume_m3)
+    )
+    shown = checked.blocks[:_LISTED_BLOCKS]
+    width = max(len("Block"), *(len(block.name) for block in shown))
+    checked.lines += ["", "By limit equilibrium, at the middle of the ranges:"]
+    checked.lines.append(f"  {'Block':{width}}  {'Volume m3':>13}  Factor  Mode")
+    for block in shown:
+        factor = "-" if block.factor is None else f"{block.factor:.3f}"
+        checked.lines.append(f"  {block.name:{width}}  {block.volume_m3:13,.1f}  {factor:>6}  {block.state}")
+    if hidden := len(checked.blocks) - len(shown):
+        checked.lines.append(f"  and {hidden} more, none of them weaker")
+    checked.warnings += doubts(rigid, mechanisms)
+
+
+def _summarise(model: SlopeModel, number: int, mechanism: Mechanism | None) -> BlockSummary:
+    block = model.blocks[number]
+    observed = " (observed)" if number in (model.observed_blocks or ()) else ""
+    if mechanism is None:
+        state = "part of the surrounding rock" if block.supported else "loose, but its load does not move it"
+        return BlockSummary(block.name, block.volume_m3, state + observed)
+    state = describe_movement(mechanism.mode, mechanism.joints)
+    if len(mechanism.blocks) > 1:
+        state += f", in a group of {len(mechanism.blocks)} ({mechanism.volume_m3:,.0f} m3)"
+    return BlockSummary(block.name, block.volume_m3, state + observed, mechanism.factor)
+
+
+def _draw(model: SlopeModel, path: Path, checked: Checked) -> None:
+    from backanalysis.report.model_drawing import write_model_page
+
+    if path.suffix.lower() not in (".html", ".png", ".svg"):
+        raise InputError(f"{path}: a drawing must end in .html, .png or .svg")
+    try:
+        write_model_page(model, path, title=Path(model.case.source).name, notes=tuple(checked.warnings))
+    except OSError as error:
+        emit(Note(f"{path}: the model was not drawn: {error.strerror}", warning=True))
+        return
+    checked.drawing = path
+    checked.lines.append(f"The model is drawn in {path}")
+
+
+def _time_one_trial(case: Case, checked: Checked) -> None:
+    adapter = adapter_for(case)
+    emit(Progress("Timing one trial", 0))
+    started = time.perf_counter()
+    prepared = adapter.prepare(case)
+    checked.lines += ["", *adapter.inspect(case, prepared)]
+    with adapter.open(prepared) as session:
+        set_up = time.perf_counter() - started
+        checked.trial = timed_run(adapter, session, case, Trial(case.midpoint()))
+    checked.lines.append(f"One trial at the middle of the ranges, after {set_up:.3g} s of set-up:")
+    checked.lines += [f"  {line}" for line in describe_outcome(checked.trial)]
+    if checked.trial.outcome != "error":
+        checked.lines += ["", *describe_costs(case, adapter.capabilities(case), checked.trial.seconds, None)]
+
+
+def _refine_mesh(case: Case, model: SlopeModel, checked: Checked) -> None:
+    usual_m = case.solver.options.get("mesh_size_m") or model.mesh_size_m
+    checked.lines += ["", "SRF at the middle of the ranges:", "  Mesh m  Unknowns  SRF"]
+    for done, scale in enumerate(MESH_SCALES):
+        size_m = usual_m * scale
+        emit(Progress("Refining the mesh", done, len(MESH_SCALES), f"{size_m:.3g} m"))
+        solver = SolverChoice(case.solver.name, case.solver.options | {"mesh_size_m": size_m})
+        outcome = checked.convergence[size_m] = solve_once(
+            replace(case, solver=solver), case.midpoint(), True
+        )
+        used = "  (the case's mesh)" if scale == 1 else ""
+        checked.lines.append(f"  {size_m:6.3g}  {outcome.dofs or 0:8,}  {describe_srf(outcome)}{used}")
+    usual, finest = (outcome.srf for outcome in list(checked.convergence.values())[-2:])
+    if usual is None or finest is None:
+        checked.warnings.append("a mesh gave no SRF, so convergence is not shown")
+    elif abs(usual - finest) > CONVERGED_CHANGE * finest:
+        checked.warnings.append(
+            f"the SRF moves from {usual:.3f} to {finest:.3f} on the finest mesh; lower solver.mesh_size_m"
+        )
+    else:
+        checked.lines.append(f"  The finest mesh changes the SRF by no more than {CONVERGED_CHANGE:.0%}.")
