@@ -1,4 +1,4 @@
-"""Which ways a face lets rock move, from orientations alone. Angles are degrees, and all arguments broadcast."""
+"""Which ways a face lets rock move, from orientations alone. Angles are degrees, and they broadcast."""
 
 import numpy as np
 from numpy.typing import ArrayLike

@@ -1,9 +1,9 @@
 """Joint sets found among mapped planes.
 
-The poles are fitted as a mixture of Watson distributions (the form of Fisher's for axes, so a steep set
-is not cut in two at the edge of the net) over a uniform background of random joints. The Bayesian
-information criterion chooses the number of components. A broad or drawn-out set takes several, so those
-with no real valley of density between them are then joined.
+Poles are axes, so a steep set is never cut in two at the edge of the net. They are parted by k-means, into
+the number of clusters that Xie and Beni's index finds most compact and separate. That index overlooks sets
+that lie close together and cannot choose one alone, so clusters are then split at valleys of density and
+joined across peaks. Last, outliers, and clusters no denser than the background, are left as random joints.
 """
 
 from dataclasses import dataclass
@@ -11,20 +11,19 @@ from itertools import combinations
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import dawsn
+from scipy.special import bdtrc, pdtrc
 
 from backanalysis.slope.model import Array
 from backanalysis.slope.orientation import dip_and_direction, format_orientation, upward_normal
 
 MAX_SETS = 10
 MAX_FITTED_POLES = 3000
-LEAST_PLANES = 4
-STARTS = 6
-VALLEY = 0.8  # Two peaks are two sets if the density between them falls below this share of the lower.
-
-# No component is tighter than a compass reading (3 degrees), or so loose that it is background (35).
-_KAPPA = np.geomspace(4, 400, 200)
-_MEAN_SQUARED_COSINE = 1 / (2 * np.sqrt(_KAPPA) * dawsn(np.sqrt(_KAPPA))) - 1 / (2 * _KAPPA)
+STARTS = 12
+SIGNIFICANCE = 0.001
+COUNTING_CONE_DEG = 20
+WIDEST_CONE_DEG = 40
+OUTLIER_SCATTERS = 2.5
+COMPASS_ERROR_DEG = 5
 
 
 @dataclass(frozen=True)
@@ -43,43 +42,33 @@ class MappedSet:
         return format_orientation(upward_normal(self.dip, self.dip_direction))
 
 
-@dataclass(frozen=True)
-class _Mixture:
-    """The last of `shares` is the background's."""
-
-    axes: Array
-    kappas: Array
-    shares: Array
-
-    def densities(self, poles: Array) -> Array:
-        """One row per component, as multiples of the uniform density."""
-        peaks = np.sqrt(self.kappas) / dawsn(np.sqrt(self.kappas))
-        falling = np.exp(np.maximum(self.kappas[:, None] * ((self.axes @ poles.T) ** 2 - 1), -60))
-        return self.shares[:, None] * np.vstack([peaks[:, None] * falling, np.ones(len(poles))])
-
-
 def find_sets(
     dip: ArrayLike, dip_direction: ArrayLike, weights: ArrayLike | None = None, count: int | None = None
 ) -> tuple[tuple[MappedSet, ...], Array]:
     """The sets, largest first, and each plane's index among them, or -1 for a random joint."""
     poles = upward_normal(dip, dip_direction)
     quantity = np.ones(len(poles)) if weights is None else np.asarray(weights, dtype=float)
+    random = np.random.default_rng(0)
+    order = np.lexsort(poles.T.round(9))  # So that the order of the file's rows changes nothing.
+    sample = order[random.permutation(len(poles))[:MAX_FITTED_POLES]]
+    if count:
+        axes = _k_means(poles[sample], quantity[sample], count, random)[1]
+    else:
+        axes = _natural_axes(poles[sample], quantity[sample], random)
+    nearest = _nearest(poles, axes)
+    members = [_without_outliers(poles, quantity, nearest == index) for index in np.unique(nearest)]
+    members = [inside for inside in members if inside.sum() > 1]
+    if not count:
+        members = [inside for inside in members if _stands_out(poles, quantity, inside)]
+    members.sort(key=lambda inside: -quantity[inside].sum())
     membership = np.full(len(poles), -1)
-    mixture = _best_mixture(poles, quantity, count or 0)
-    if mixture is None:
-        return (), membership
-    densities = mixture.densities(poles)
-    groups = _joined(mixture, count)
-    likeliest = np.argmax([densities[group].sum(axis=0) for group in groups] + [densities[-1]], axis=0)
-    members = [likeliest == index for index in range(len(groups))]
-    members = sorted((inside for inside in members if inside.sum() > 1), key=lambda m: -quantity[m].sum())
     for index, inside in enumerate(members):
         membership[inside] = index
     return tuple(describe_set(poles[inside], quantity[inside]) for inside in members), membership
 
 
 def describe_set(poles: Array, quantity: Array) -> MappedSet:
-    axis = np.linalg.eigh((poles.T * quantity) @ poles)[1][:, -1]
+    axis = _mean_axis(poles, quantity)
     resultant = (quantity * np.sign(poles @ axis)) @ poles
     total, length = quantity.sum(), np.linalg.norm(resultant)
     angles = np.degrees(np.arccos(np.minimum(np.abs(poles @ resultant) / length, 1)))
@@ -97,74 +86,103 @@ def describe_set(poles: Array, quantity: Array) -> MappedSet:
     )
 
 
-def _best_mixture(poles: Array, quantity: Array, least: int) -> _Mixture | None:
-    """None if the background alone explains the poles best."""
-    random = np.random.default_rng(0)
-    order = np.lexsort(poles.T.round(9))  # So that the order of the file's rows changes nothing.
-    chosen = order[random.permutation(len(poles))[:MAX_FITTED_POLES]]
-    # A quantity weights a reading, but is no further independent one.
-    poles, weights = poles[chosen], quantity[chosen] / quantity[chosen].mean()
-    best, best_score, misses = None, -np.inf if least else 0.0, 0
-    for size in range(max(least, 1), min(MAX_SETS, len(poles) // (2 if least else LEAST_PLANES)) + 1):
-        fits = [_fitted(_seeded(poles, weights, size, random), poles, weights, 25) for _ in range(STARTS)]
-        mixture, likelihood = _fitted(max(fits, key=lambda fit: fit[1])[0], poles, weights, 300)
-        score = 2 * likelihood - 4 * size * np.log(len(poles))
-        if score > best_score:
-            best, best_score, misses = mixture, score, 0
-        elif (misses := misses + 1) == 3:
+def _mean_axis(poles: Array, weights: Array) -> Array:
+    return np.linalg.eigh((poles.T * weights) @ poles)[1][:, -1]
+
+
+def _nearest(poles: Array, axes: Array) -> Array:
+    return np.abs(poles @ axes.T).argmax(axis=1)
+
+
+def _degrees_from(poles: Array, axis: Array) -> Array:
+    return np.degrees(np.arccos(np.minimum(np.abs(poles @ axis), 1)))
+
+
+def _k_means(poles: Array, weights: Array, count: int, random: np.random.Generator) -> tuple[float, Array]:
+    """The least mean squared sine from a pole to its axis, and those axes, over several k-means++ starts."""
+    products = (poles[:, :, None] * poles[:, None, :]).reshape(-1, 9) * (weights / weights.sum())[:, None]
+    fits = []
+    for _ in range(STARTS):
+        axes, distance = np.empty((count, 3)), np.ones(len(poles))
+        for index in range(count):
+            odds = weights * distance + 1e-12
+            axes[index] = poles[random.choice(len(poles), p=odds / odds.sum())]
+            distance = np.minimum(distance, np.abs(1 - (poles @ axes[index]) ** 2))
+        previous, spread = np.inf, 1.0
+        while spread < previous - 1e-9:
+            belongs = _nearest(poles, axes) == np.arange(count)[:, None]
+            values, vectors = np.linalg.eigh((belongs @ products).reshape(-1, 3, 3))
+            previous, spread, axes = spread, 1 - values[:, -1].sum(), vectors[:, :, -1]
+        fits.append((float(spread), axes))
+    return min(fits, key=lambda fit: fit[0])
+
+
+def _natural_axes(poles: Array, weights: Array, random: np.random.Generator) -> Array:
+    def xie_beni(fit: tuple[float, Array]) -> float:
+        return (fit[0] + 1e-9) / max(min(1 - (a @ b) ** 2 for a, b in combinations(fit[1], 2)), 1e-12)
+
+    axes = min((_k_means(poles, weights, count, random) for count in range(2, 7)), key=xie_beni)[1]
+    nearest = _nearest(poles, axes)
+    cells = [nearest == index for index in np.unique(nearest)]
+    peaks = [axis for cell in cells for axis in _split(poles[cell], weights[cell], random)]
+    while halves := next((pair for pair in combinations(peaks, 2) if _share_a_peak(poles, *pair)), None):
+        peaks = [axis for axis in peaks if not any(axis is half for half in halves)] + [_midway(*halves)]
+    return np.array(peaks)
+
+
+def _split(poles: Array, weights: Array, random: np.random.Generator) -> list[Array]:
+    """The axes of a cluster's peaks, where the density between them is significantly below half of theirs."""
+    inside = _without_outliers(poles, weights, np.ones(len(poles), dtype=bool))
+    for tried in (inside, np.ones_like(inside)) if inside.sum() > 1 else ():
+        axes = _k_means(poles[tried], weights[tried], 2, random)[1]
+        first, between, second = _counts_across(poles, *axes)
+        lower = min(first, second)
+        is_valley = 2 * between < lower and bdtrc(lower - 1, lower + between, 0.5) < 10 * SIGNIFICANCE
+        if is_valley and _degrees_from(*axes) > 3 * COMPASS_ERROR_DEG:
+            sides = (_nearest(poles, axes) == side for side in (0, 1))
+            return [axis for side in sides for axis in _split(poles[side], weights[side], random)]
+    return [_mean_axis(poles[inside], weights[inside])]
+
+
+def _share_a_peak(poles: Array, first: Array, second: Array) -> bool:
+    """Whether the density midway is, to within counting noise, as high as at both ends."""
+    start, between, end = _counts_across(poles, first, second)
+    level = between > 0 and between >= max(start, end) - np.sqrt(max(start, end))
+    apart = _degrees_from(first, second)
+    return bool(apart < 2 * COMPASS_ERROR_DEG or (level and apart < WIDEST_CONE_DEG))
+
+
+def _midway(first: Array, second: Array) -> Array:
+    return _mean_axis(np.array([first, second]), np.ones(2))
+
+
+def _counts_across(poles: Array, first: Array, second: Array) -> list[int]:
+    """The poles in three equal cones that just touch: at one axis, midway, and at the other."""
+    cone = _degrees_from(first, second) / 4
+    return [
+        int((_degrees_from(poles, axis) <= cone).sum()) for axis in (first, _midway(first, second), second)
+    ]
+
+
+def _without_outliers(poles: Array, weights: Array, cluster: Array) -> Array:
+    inside = cluster
+    for _ in range(50):
+        angles = _degrees_from(poles, _mean_axis(poles[inside], weights[inside]))
+        scatter = max(np.sqrt(np.average(angles[inside] ** 2, weights=weights[inside])), COMPASS_ERROR_DEG)
+        kept = cluster & (angles <= min(OUTLIER_SCATTERS * scatter, WIDEST_CONE_DEG))
+        if not kept.any() or (kept == inside).all():
             break
-    return best
+        inside = kept
+    return inside
 
 
-def _seeded(poles: Array, weights: Array, size: int, random: np.random.Generator) -> _Mixture:
-    """Starting axes drawn far from one another, as in k-means++."""
-    axes, distance = [], np.ones(len(poles))
-    for _ in range(size):
-        odds = weights * distance + 1e-12
-        axes.append(poles[random.choice(len(poles), p=odds / odds.sum())])
-        distance = np.minimum(distance, np.abs(1 - (poles @ axes[-1]) ** 2))
-    return _Mixture(np.array(axes), np.full(size, 15.0), np.full(size + 1, 1 / (size + 1)))
-
-
-def _fitted(mixture: _Mixture, poles: Array, weights: Array, steps: int) -> tuple[_Mixture, float]:
-    """Expectation-maximisation. Also gives the log-likelihood, which is zero for uniform poles."""
-    products = (poles[:, :, None] * poles[:, None, :]).reshape(-1, 9)
-    likelihood = -np.inf
-    for _ in range(steps):
-        densities = mixture.densities(poles)
-        total = densities.sum(axis=0)
-        previous, likelihood = likelihood, weights @ np.log(total)
-        if likelihood - previous < 1e-3:
-            break
-        belonging = densities * (weights / total)
-        mass = belonging.sum(axis=1) + 1e-9
-        values, vectors = np.linalg.eigh((belonging[:-1] @ products / mass[:-1, None]).reshape(-1, 3, 3))
-        kappas = np.interp(values[:, -1], _MEAN_SQUARED_COSINE, _KAPPA)
-        mixture = _Mixture(vectors[:, :, -1], kappas, mass / mass.sum())
-    return mixture, float(likelihood)
-
-
-def _joined(mixture: _Mixture, count: int | None) -> list[list[int]]:
-    """Join components across the shallowest valleys, down to `count` groups or until all left are deep."""
-    along = np.linspace(0, 1, 60)[:, None]
-
-    def saddle(pair: tuple[int, int]) -> float:
-        start, end = mixture.axes[list(pair)]
-        path = (1 - along) * start + along * end * np.copysign(1, start @ end)
-        density = mixture.densities(path / np.linalg.norm(path, axis=1, keepdims=True)).sum(axis=0)
-        return float(density.min())
-
-    heights = mixture.densities(mixture.axes).sum(axis=0)
-    groups = [[index] for index in range(len(heights))]
-    saddles = np.zeros((len(groups), len(groups)))
-    for pair in combinations(range(len(groups)), 2):
-        saddles[pair] = saddles[pair[::-1]] = saddle(pair)
-    while len(groups) > (count or 1):
-        ratio, first, second = max(
-            (saddles[np.ix_(a, b)].max() / min(heights[a].max(), heights[b].max()), a, b)
-            for a, b in combinations(groups, 2)
-        )
-        if count is None and ratio < VALLEY:
-            break
-        groups = [group for group in groups if group not in (first, second)] + [first + second]
-    return groups
+def _stands_out(poles: Array, weights: Array, inside: Array) -> bool:
+    """Whether more poles lie near the mean than chance would put there, at the net's median density."""
+    sample = poles[:: 1 + len(poles) // 20_000]
+    steps = np.arange(200) + 0.5
+    evenly_spread = upward_normal(np.degrees(np.arccos(steps / len(steps))), 137.508 * steps)
+    usual = np.median((_degrees_from(sample, evenly_spread.T) < COUNTING_CONE_DEG).sum(axis=0))
+    near = (
+        _degrees_from(poles[inside], _mean_axis(poles[inside], weights[inside])) < COUNTING_CONE_DEG
+    ).sum()
+    return bool(near and pdtrc(near - 1, (usual + 0.5) * len(poles) / len(sample)) < SIGNIFICANCE)

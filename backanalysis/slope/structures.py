@@ -24,7 +24,7 @@ class Face:
 
 @dataclass(frozen=True)
 class Mode:
-    """`share` of all planes, or of all pairs for a wedge, pass the test; so do the means of `critical_sets`."""
+    """`share` of all planes (pairs, for a wedge) pass the test, as do the means of `critical_sets`."""
 
     name: str
     share: float

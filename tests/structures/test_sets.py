@@ -25,11 +25,13 @@ def degrees_apart(found, normal):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_planted_sets_are_found_among_random_joints(seed):
-    sets, _ = find_sets(*synthetic(seed))
+    sets, membership = find_sets(*synthetic(seed))
     assert len(sets) == 3
-    for found, (dip, direction, count) in zip(sets, PLANTED, strict=True):
+    planted = np.repeat(range(3), [count for *_, count in PLANTED])
+    assert np.mean(membership[: len(planted)] == planted) > 0.95
+    assert np.mean(membership[len(planted) :] == -1) > 0.4
+    for found, (dip, direction, _) in zip(sets, PLANTED, strict=True):
         assert degrees_apart(found, upward_normal(dip, direction)) < 4
-        assert found.count == pytest.approx(count, rel=0.15)
         assert found.scatter_deg == pytest.approx(81 / np.sqrt(50), rel=0.2)
         assert found.fisher_k == pytest.approx(50, rel=0.4)
 
