@@ -1,13 +1,4 @@
-"""The promises that every solver adapter keeps, as a pytest suite to inherit.
-
-class TestMySolver(AdapterContract):
-    stable = {"basal.friction_deg": 40}
-    collapsing = {"basal.friction_deg": 10}
-
-    @pytest.fixture(scope="class")
-    def case(self):
-        return backanalysis.load_case("case.toml")
-"""
+"""The promises that every solver adapter keeps, as a pytest suite to inherit."""
 
 import math
 import pickle
@@ -41,17 +32,20 @@ class AdapterContract:
     repeatability: ClassVar[float] = 1e-3
 
     @pytest.fixture(scope="class")
-    def adapter(self, case: Case) -> Adapter:
+    @classmethod
+    def adapter(cls, case: Case) -> Adapter:
         return adapter_for(case)
 
     @pytest.fixture(scope="class")
-    def prepared(self, adapter: Adapter, case: Case) -> Any:
+    @classmethod
+    def prepared(cls, adapter: Adapter, case: Case) -> Any:
         # Workers get a copy, perhaps on another machine.
         return pickle.loads(pickle.dumps(adapter.prepare(case)))
 
     @pytest.fixture(scope="class")
-    def runs(self, adapter: Adapter, case: Case, prepared: Any) -> Runs:
-        stable, collapsing = case.values(self.stable), case.values(self.collapsing)
+    @classmethod
+    def runs(cls, adapter: Adapter, case: Case, prepared: Any) -> Runs:
+        stable, collapsing = case.values(cls.stable), case.values(cls.collapsing)
         has_ssr = adapter.capabilities(case).ssr
         with type(adapter)().open(prepared) as session:
             return Runs(
@@ -115,7 +109,7 @@ class AdapterContract:
     def test_no_answer_depends_on_the_runs_before_it(self, runs: Runs) -> None:
         assert runs.stable_again.outcome == runs.stable.outcome
         again, first = runs.stable_again.max_displacement_m, runs.stable.max_displacement_m
-        assert again == pytest.approx(first, self.repeatability)
+        assert again == (None if first is None else pytest.approx(first, self.repeatability))
 
     def test_outcomes_are_plain_data(self, runs: Runs) -> None:
         assert pickle.loads(pickle.dumps(runs)) == runs

@@ -58,3 +58,11 @@ def eventually(condition, seconds=60):
     while not condition() and time.monotonic() < deadline:
         time.sleep(0.05)
     return condition()
+
+
+def wedge_case(folder, solver, more="", mesh_size_m=60):
+    """The bundled wedge on a very coarse mesh, with only its basal strength ranged."""
+    text = (CASES / "wedge" / "case.toml").read_text(encoding="utf-8").partition("[solver]")[0]
+    text = text.replace("[250, 750]", "500").replace("[0.08, 0.12]", "0.1")
+    mesh = "" if solver == "limit-equilibrium" else f"mesh_size_m = {mesh_size_m}\n"
+    return write_case(folder, f'{text}[solver]\nname = "{solver}"\n{mesh}{more}\n')
