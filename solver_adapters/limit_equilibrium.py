@@ -7,6 +7,7 @@ import time
 from pydantic import Field
 
 from backanalysis.case import PHYSICS, Case
+from backanalysis.case.doubts import overturning_blocks
 from backanalysis.case.rigid import RigidBlocks
 from backanalysis.errors import InputError
 from backanalysis.events import Note, emit
@@ -41,6 +42,12 @@ class LimitEquilibriumAdapter(Adapter):
             text = (
                 f"the blocks combine in too many ways to try them all; the {len(rigid.groups)} smallest and "
                 "largest groups are tried, and another may be weaker. Confirm with the fe solver"
+            )
+            emit(Note(text, warning=True))
+        if names := ", ".join(overturning_blocks(rigid, rigid.mechanisms(case.midpoint()))):
+            text = (
+                f"the load on {names} passes outside its base, so it may topple whatever its factor against "
+                "sliding. Limit equilibrium cannot see that; use the fe solver"
             )
             emit(Note(text, warning=True))
         return rigid

@@ -11,16 +11,17 @@ from backanalysis.api.single_run import (
     describe_movement,
     describe_outcome,
     describe_srf,
+    describe_volume,
     solve_once,
     timed_run,
 )
 from backanalysis.campaign.active_cost import describe_costs
-from backanalysis.campaign.solvers import MANUAL
+from backanalysis.campaign.solvers import MANUAL, capabilities_of
 from backanalysis.case import Case, SlopeModel, SolverChoice
 from backanalysis.case.description import ELASTIC_SOLVERS
 from backanalysis.case.doubts import doubts
 from backanalysis.case.rigid import Mechanism, RigidBlocks
-from backanalysis.errors import InputError
+from backanalysis.errors import InputError, SolverError
 from backanalysis.events import Note, Progress, emit
 from backanalysis.solver import Outcome, Trial, adapter_for
 
@@ -35,7 +36,8 @@ class BlockSummary:
 
     name: str
     volume_m3: float
-    state: str
+    position: str
+    mode: str
     factor: float | None = None
 
 
@@ -65,13 +67,23 @@ def check_case(case: Case, converge: bool, drawing: Path | None) -> Checked:
             _check_blocks(RigidBlocks(model), checked)
         if drawing:
             _draw(model, drawing, checked)
-    if case.solver.name != MANUAL:
-        _time_one_trial(case, checked)
+    try:
+        if case.solver.name == MANUAL:
+            capabilities_of(case)
+        else:
+            _time_one_trial(case, checked)
+    except SolverError:
+        # A case is often written on a computer that lacks its solver; what was learnt still stands.
+        emit(Note("\n".join([*checked.lines, *_warning_lines(checked)])))
+        raise
     if converge:
         _refine_mesh(case, model, checked)
-    if checked.warnings:
-        checked.lines += ["", *(f"Warning: {text}" for text in checked.warnings)]
+    checked.lines += _warning_lines(checked)
     return checked
+
+
+def _warning_lines(checked: Checked) -> list[str]:
+    return ["", *(f"Warning: {text}" for text in checked.warnings)] if checked.warnings else []
 
 
 def _describe_inputs(case: Case) -> Iterator[str]:
@@ -97,32 +109,33 @@ def _check_blocks(rigid: RigidBlocks, checked: Checked) -> None:
     model = rigid.model
     mechanisms = rigid.mechanisms(model.case.midpoint())
     weakest = {block: mechanism for mechanism in reversed(mechanisms) for block in mechanism.blocks}
-    summaries = (_summarise(model, number, weakest.get(number)) for number in range(len(model.blocks)))
-    checked.blocks = sorted(
-        summaries, key=lambda block: (block.factor is None, block.factor, -block.volume_m3)
-    )
+    loose = [number for number, block in enumerate(model.blocks) if not block.supported]
+    summaries = (_summarise(model, number, weakest.get(number)) for number in loose)
+    checked.blocks = sorted(summaries, key=lambda block: (block.factor is None, block.factor))
+    checked.warnings += doubts(rigid, mechanisms)
+
     shown = checked.blocks[:_LISTED_BLOCKS]
     width = max(len("Block"), *(len(block.name) for block in shown))
-    checked.lines += ["", "By limit equilibrium, at the middle of the ranges:"]
-    checked.lines.append(f"  {'Block':{width}}  {'Volume m3':>13}  Factor  Mode")
+    checked.lines += ["", "Loose blocks by limit equilibrium, at the middle of the ranges:"]
+    checked.lines.append(f"  {'Block':{width}}  {'Volume m3':>11}  Factor  Mode")
     for block in shown:
         factor = "-" if block.factor is None else f"{block.factor:.3f}"
-        checked.lines.append(f"  {block.name:{width}}  {block.volume_m3:13,.1f}  {factor:>6}  {block.state}")
+        volume = describe_volume(block.volume_m3)
+        checked.lines.append(f"  {block.name:{width}}  {volume:>11}  {factor:>6}  {block.mode}")
+        checked.lines.append(f"  {'':{width + 23}}({block.position})")
     if hidden := len(checked.blocks) - len(shown):
         checked.lines.append(f"  and {hidden} more, none of them weaker")
-    checked.warnings += doubts(rigid, mechanisms)
 
 
 def _summarise(model: SlopeModel, number: int, mechanism: Mechanism | None) -> BlockSummary:
     block = model.blocks[number]
-    observed = " (observed)" if number in (model.observed_blocks or ()) else ""
+    position = block.description + ("; observed" if number in (model.observed_blocks or ()) else "")
     if mechanism is None:
-        state = "part of the surrounding rock" if block.supported else "loose, but its load does not move it"
-        return BlockSummary(block.name, block.volume_m3, state + observed)
-    state = describe_movement(mechanism.mode, mechanism.joints)
+        return BlockSummary(block.name, block.volume_m3, position, "its load does not slide it")
+    mode = describe_movement(mechanism.mode, mechanism.joints)
     if len(mechanism.blocks) > 1:
-        state += f", in a group of {len(mechanism.blocks)} ({mechanism.volume_m3:,.0f} m3)"
-    return BlockSummary(block.name, block.volume_m3, state + observed, mechanism.factor)
+        mode += f", in a group of {len(mechanism.blocks)} ({describe_volume(mechanism.volume_m3)} m3)"
+    return BlockSummary(block.name, block.volume_m3, position, mode, mechanism.factor)
 
 
 def _draw(model: SlopeModel, path: Path, checked: Checked) -> None:

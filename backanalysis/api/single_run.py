@@ -8,7 +8,9 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from backanalysis.campaign.bracketing import solve_with_ssr
+from backanalysis.campaign.worker import crashed
 from backanalysis.case import Case
+from backanalysis.errors import BackanalysisError
 from backanalysis.solver import Adapter, Outcome, Session, Trial, adapter_for
 
 _MOVEMENTS = {"slides": "slides", "rotates": "rotates", "lifts_off": "lifts off"}
@@ -23,10 +25,15 @@ def solve_once(case: Case, parameters: Mapping[str, float], ssr: bool) -> Outcom
 
 def timed_run(adapter: Adapter, session: Session, case: Case, trial: Trial) -> Outcome:
     started = time.perf_counter()
-    if trial.ssr:
-        outcome = solve_with_ssr(session, case, trial, adapter.capabilities(case))
-    else:
-        outcome = session.solve(trial)
+    try:
+        if trial.ssr:
+            outcome = solve_with_ssr(session, case, trial, adapter.capabilities(case))
+        else:
+            outcome = session.solve(trial)
+    except BackanalysisError:
+        raise
+    except Exception as error:
+        outcome = crashed(error)
     return replace(outcome, seconds=time.perf_counter() - started)
 
 
@@ -53,7 +60,7 @@ def describe_outcome(outcome: Outcome) -> list[str]:
     largest_first = sorted(outcome.moving, key=lambda moving: -moving.volume_m3)
     for moving in largest_first[:_LISTED_BLOCKS]:
         how = describe_movement(moving.mode, moving.joints)
-        lines.append(f"  {moving.block} ({moving.volume_m3:,.1f} m3) {how}")
+        lines.append(f"  {moving.block} ({describe_volume(moving.volume_m3)} m3) {how}")
     if len(largest_first) > _LISTED_BLOCKS:
         lines.append(f"  and {len(largest_first) - _LISTED_BLOCKS} smaller blocks")
     if outcome.observed_block_moves is False:
@@ -71,6 +78,10 @@ def describe_srf(outcome: Outcome) -> str:
         return f"{outcome.srf:.3f}" + (f" (between {low:.3f} and {high:.3f})" if is_wide else "")
     bounds = [f"{word} {end:.3f}" for word, end in (("above", low), ("below", high)) if end is not None]
     return f"not established; it is {' and '.join(bounds)}" if bounds else "not established"
+
+
+def describe_volume(volume_m3: float) -> str:
+    return f"{volume_m3:,.0f}" if volume_m3 >= 100 else f"{volume_m3:.3g}"
 
 
 def describe_movement(mode: str, joints: tuple[str, ...]) -> str:

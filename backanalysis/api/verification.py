@@ -28,7 +28,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Verification:
-    """`expected` and `computed` are factors of safety. `values` compares limit equilibrium, field by field."""
+    """`expected` and `computed` are factors of safety. `values` has limit equilibrium's every field."""
 
     name: str
     expected: float
@@ -80,7 +80,7 @@ def _by_rigid_blocks(published: PublishedCase, result: Verification) -> Verifica
             ok = computed == expected
         values[key] = Comparison(expected, computed, ok)
     misses = [
-        f"{key} is {'not computed' if value.computed is None else _short(value.computed)}, not {value.expected}"
+        f"{key} is {_short(value.computed)}, not {value.expected}"
         for key, value in values.items()
         if not value.ok
     ]
@@ -138,5 +138,5 @@ def _measurements(rigid: RigidBlocks, parameters: dict[str, float]) -> dict[str,
     return measured
 
 
-def _short(value: float | str) -> str:
-    return value if isinstance(value, str) else f"{value:.6g}"
+def _short(value: float | str | None) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else value or "unknown"

@@ -24,10 +24,26 @@ def doubts(rigid: RigidBlocks, mechanisms: Sequence[Mechanism]) -> Iterator[str]
     observed = model.observed_blocks
     if mechanisms and observed and observed.isdisjoint(mechanisms[0].blocks):
         names = ", ".join(model.blocks[block].name for block in mechanisms[0].blocks)
-        yield f"the observed block is not the weakest: {names} would move first, at {mechanisms[0].factor:.3f}"
+        yield f"the observed block is not the weakest: {names} would go first, at {mechanisms[0].factor:.3f}"
     if case.water and not rigid.loads.is_wet(model.conditions(_highest_water(model))):
         yield "the water reaches no joint of a loose block; check it against the model's elevations"
     yield from _overstressed_rock(model, mechanisms)
+
+
+def overturning_blocks(rigid: RigidBlocks, mechanisms: Sequence[Mechanism]) -> Iterator[str]:
+    """Lone blocks on one joint whose load, drawn through the centroid, passes outside their base."""
+    model, mesh = rigid.model, rigid.model.mesh
+    for mechanism in mechanisms:
+        if len(mechanism.blocks) > 1 or len(mechanism.joints) != 1:
+            continue
+        block, joint = mechanism.blocks[0], model.joint_names.index(mechanism.joints[0])
+        is_base = (mesh.joint_face_joint == joint) & (mesh.joint_face_blocks == block).any(1)
+        corners = mesh.points[mesh.joint_faces[is_base].ravel()] - model.blocks[block].centroid
+        # Seen along the load, the base must surround the centroid.
+        across = np.linalg.svd(mechanism.force_kn[None])[2][1:]
+        bearings = np.sort(np.arctan2(*(across @ corners.T)))
+        if np.diff(bearings, append=bearings[0] + 2 * np.pi).max() > np.pi:
+            yield model.blocks[block].name
 
 
 def _highest_water(model: SlopeModel) -> dict[str, float]:

@@ -28,6 +28,7 @@ class Mechanism:
     blocks: tuple[int, ...]
     volume_m3: float
     factor: float
+    force_kn: Array
     direction: Array
     driving_kn: float
     normal_kn: dict[str, float]
@@ -101,6 +102,7 @@ class RigidBlocks:
                 blocks=self.groups[group],
                 volume_m3=float(self._volumes_m3[group]),
                 factor=float(factors[group]),
+                force_kn=motion.force_kn[group],
                 direction=motion.direction[group],
                 driving_kn=float(motion.driving_kn[group]),
                 normal_kn=self._by_joint(group, motion.normal_kn[group]),

@@ -24,6 +24,7 @@ _PARALLEL = 1e-6
 class Motion:
     """How blocks would move. `driving_kn` is 0 where they cannot; the last axis of the rest is the face."""
 
+    force_kn: Array
     direction: Array
     driving_kn: Array
     normal_kn: Array
@@ -86,7 +87,7 @@ def find_motion(normals: Array, areas: Array, force: Array) -> Motion:
     moves = found & (driving > 10 * slack)
     direction = unbalanced * (moves / np.where(moves, driving, 1.0))[..., None]
     normal_kn = _share_by_area(reactions * moves[..., None], cosines, areas)
-    return Motion(direction, driving * moves, normal_kn, normal_kn > 0, areas)
+    return Motion(force, direction, driving * moves, normal_kn, normal_kn > 0, areas)
 
 
 def _candidate_reactions(cosines: Array, pressing: Array) -> Iterator[tuple[tuple[int, ...], list[Array]]]:
