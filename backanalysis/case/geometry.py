@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from backanalysis.case.geometry_layouts import lay_out, place_joint
+from backanalysis.case.geometry_layouts import lay_out, place_joints
 from backanalysis.case.geometry_tables import (
     FailureTable,
     JointTable,
@@ -47,8 +47,7 @@ class Geometry:
     def normals(self) -> Array:
         """Each joint's upward unit normal."""
         with self._naming_the_file():
-            placed = [place_joint(self.slope, self.joints, i, self.folder) for i in range(len(self.joints))]
-        return np.array([joint.normal for joint in placed])
+            return np.array([joint.normal for joint in place_joints(self.slope, self.joints, self.folder)])
 
     def cut(
         self,

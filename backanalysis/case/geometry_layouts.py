@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from backanalysis.case.geometry_tables import BenchedSlope, JointTable, PlainSlope, Slope
+from backanalysis.case.geometry_tables import BenchedSlope, JointTable, PlainSlope, Slope, SurveyedSlope
+from backanalysis.files.surfaces import read_surface
 from backanalysis.slope import solids
 from backanalysis.slope.model import Array
-from backanalysis.slope.orientation import upward_normal
-from backanalysis.slope.planes import Frame, GeometryError, Plane
+from backanalysis.slope.orientation import format_orientation, upward_normal
+from backanalysis.slope.planes import Frame, GeometryError, Plane, best_plane
 from backanalysis.slope.rock_mass import Layout
 from backanalysis.slope.snapping import snap_to_toes
 from backanalysis.slope.solids import Joint, Solid
@@ -20,6 +21,8 @@ from backanalysis.slope.solids import Joint, Solid
 # Blocks are sought this many wall heights along, behind and below a benched wall.
 SEARCH_HEIGHTS = 6
 DISC_CORNERS = 12
+# Unless a limit is stated, a joint's points may stray from its plane by this share of their extent.
+MISFIT_SHARE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,23 +32,61 @@ class PlacedJoint:
     table: JointTable
     normal: Array
     point: Array
+    outline: Array | None = None
+    note: str = ""
 
     def in_frame(self, frame: Frame) -> Joint:
-        plane, radius = frame.plane(self.normal, self.point), self.table.radius_m
-        outline = plane.disc(frame.inward(self.point), radius, DISC_CORNERS) if radius else None
-        return Joint(self.table.name, plane, outline)
+        name, plane = self.table.name, frame.plane(self.normal, self.point)
+        if self.table.radius_m:
+            return Joint(name, plane, plane.disc(frame.inward(self.point), self.table.radius_m, DISC_CORNERS))
+        return Joint(name, plane, None if self.outline is None else frame.inward(self.outline))
 
 
-def place_joint(slope: Slope, joints: Sequence[JointTable], index: int, folder: Path) -> PlacedJoint:
-    table = joints[index]
-    return PlacedJoint(table, upward_normal(*table.orientation), np.array(table.point or slope.toe))
+def place_joints(slope: Slope, tables: Sequence[JointTable], folder: Path) -> list[PlacedJoint]:
+    placed = []
+    for number, table in enumerate(tables, start=1):
+        if table.orientation:
+            point = np.array(table.point or slope.toe)
+            placed.append(PlacedJoint(table, upward_normal(*table.orientation), point))
+        elif table.surface:
+            wireframe = read_surface(folder / table.surface, getattr(slope, "units", None))
+            placed.append(_fitted(table, wireframe.points, f"joints[{number}].surface"))
+        else:
+            placed.append(_fitted(table, np.array(table.points), f"joints[{number}].points"))
+    return placed
 
 
-def lay_out(slope: Slope, joints: Sequence[JointTable], folder: Path) -> Layout:
-    placed = [place_joint(slope, joints, index, folder) for index in range(len(joints))]
+def _fitted(table: JointTable, points: Array, field: str) -> PlacedJoint:
+    middle = points.mean(axis=0)
+    plane = best_plane(points - middle)
+    misfits, flat = np.abs(plane.height(points - middle)), (points - middle) @ plane.axes().T
+    length, width = np.ptp(flat @ np.linalg.svd(flat, full_matrices=False)[2].T, axis=0)
+    limit = MISFIT_SHARE * length if table.max_misfit_m is None else table.max_misfit_m
+    if misfits.max() > limit + 1e-6:
+        worst = "({:.1f}, {:.1f}, {:.1f})".format(*points[misfits.argmax()])
+        raise GeometryError(
+            f"{field}: {table.name} is not a plane: the misfit is {misfits.max():.2f} m at {worst}, and "
+            f"{np.sqrt(np.mean(misfits**2)):.2f} m RMS, against a limit of {limit:.2f} m; "
+            "keep the part at the failure, or raise max_misfit_m"
+        )
+    if width <= max(5 * misfits.max(), MISFIT_SHARE * length):
+        raise GeometryError(f"{field}: the points of {table.name} lie along a line, which fixes no plane")
+    outline = None
+    if table.ends_at_outline:
+        import shapely
+
+        hull = shapely.linestrings(flat).convex_hull.simplify(1e-3 * length)
+        outline = middle + shapely.get_coordinates(hull)[:-1] @ plane.axes()
+    note = f"{table.name} fits the plane {format_orientation(plane.normal)} within {misfits.max():.2f} m."
+    return PlacedJoint(table, plane.normal, middle, outline, note)
+
+
+def lay_out(slope: Slope, tables: Sequence[JointTable], folder: Path) -> Layout:
+    placed = place_joints(slope, tables, folder)
     if isinstance(slope, PlainSlope):
         return _single_block(slope, placed)
-    return _benches(slope, placed)
+    layout = _benches(slope, placed) if isinstance(slope, BenchedSlope) else _survey(slope, placed, folder)
+    return replace(layout, notes=[*(joint.note for joint in placed if joint.note), *layout.notes])
 
 
 def _single_block(slope: PlainSlope, joints: Sequence[PlacedJoint]) -> Layout:
@@ -101,3 +142,37 @@ def _benches(slope: BenchedSlope, placed: Sequence[PlacedJoint]) -> Layout:
         return solids.benched_wall(profile, np.maximum(least - spare, low), np.minimum(most + spare, high))
 
     return Layout(frame, solids.benched_wall(profile, low, high), joints, trimmed=trimmed, notes=notes)
+
+
+def _survey(slope: SurveyedSlope, placed: Sequence[PlacedJoint], folder: Path) -> Layout:
+    from backanalysis.slope.facets import simplify
+    from backanalysis.slope.survey import cut_section
+
+    surface = read_surface(folder / slope.surface, slope.units)
+    section = cut_section(surface, slope.centre, slope.size_m, slope.view)
+    frame = section.frame
+    toes = frame.inward(np.reshape(slope.toe or [], (-1, 3)))
+    joints, notes = snap_to_toes([joint.in_frame(frame) for joint in placed], toes, 0, slope.snap_m)
+    facets = simplify(section, [joint.plane for joint in joints], slope.tolerance_m)
+    notes.append(
+        f"The survey was simplified to {len(facets.triangles):,} facets, "
+        f"which lie within {facets.error_m:.2g} m of it at the blocks."
+    )
+    warnings = []
+    if slope.tolerance_m and facets.error_m > 1.5 * slope.tolerance_m:
+        warnings.append(
+            f"The surface is too rough or steep in places to follow within {slope.tolerance_m:g} m."
+        )
+    if section.gaps.any():
+        place = frame.place(section.grid.reshape(-1, 3)[section.gaps.argmax()])
+        warnings.append(
+            f"The survey leaves {np.mean(section.gaps > 0):.0%} of the section bare, away from the blocks, "
+            f"as at {place}. The ground there is guessed."
+        )
+    failed_m3 = None
+    if slope.after:
+        after = read_surface(folder / slope.after, slope.units)
+        failed_m3 = section.lost_volume(after, facets.near, facets.tolerance_m / 2)
+    return Layout(
+        frame, facets.solid(section), joints, notes=notes, warnings=warnings, failed_volume_m3=failed_m3
+    )

@@ -56,6 +56,7 @@ class BenchedSlope(_Slope):
     benches: int = Field(ge=1, le=MAX_BENCHES, strict=True)
     bench_height_m: Length
     berm_width_m: Length | None = None
+    units: Units | None = None
     length_m: Length | None = None
     behind_crest_m: Length | None = None
     snap_m: Tolerance = 0.05

@@ -9,8 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from backanalysis.errors import ExitCode, InputError
-from backanalysis.slope.cutting import BASE, INTACT, ROLLER, SIDE, Pieces
-from backanalysis.slope.groups import _dragged, _lines
+from backanalysis.slope.cutting import BASE, GROUND, INTACT, ROLLER, SIDE, Pieces
 from backanalysis.slope.model import Array, BlockMesh
 from backanalysis.slope.overburden import area_vectors
 from backanalysis.slope.planes import Frame
@@ -113,15 +112,21 @@ class Assembly:
 
     @cached_property
     def removable(self) -> Array:
-        return self.movable(~self.supported)
+        normals = self._normals[self.contacts[:, 2]]
+        return _can_move(self.supported, self.contacts[:, :2], normals, _trial_directions(normals))
 
-    def movable(self, is_loose: Array) -> Array:
-        if not len(self.contacts):
-            return np.zeros(self.count, bool)
-        sides, normals = self.contacts[:, :2], self._normals[self.contacts[:, 2]]
-        return np.any(
-            [np.array(_dragged(is_loose.tolist(), sides, normals @ x), bool) for x in _lines(normals)], 0
-        )
+    def held_by_edge(self, down: Array) -> Array:
+        """The supported blocks at the surface that could move downhill, were the model's sides smooth."""
+        on_side = self.pieces.kinds == SIDE
+        outward = (self.area_vectors[on_side] / self.areas[on_side, None]).round(9)
+        walls = np.unique(np.column_stack([self.sides[on_side, 0], outward]), axis=0)
+        beyond = np.column_stack([walls[:, 0].astype(int), np.full(len(walls), self.count)])
+        sides = np.vstack([self.contacts[:, :2], beyond])
+        normals = np.vstack([self._normals[self.contacts[:, 2]], walls[:, 1:]])
+        directions = _trial_directions(normals)
+        downhill = directions[directions @ down > 1e-3]
+        slides = _can_move(np.append(self.touching(BASE), True), sides, normals, downhill)[:-1]
+        return slides & self.supported & self.touching(GROUND)
 
     def touching(self, kind: int) -> Array:
         return np.isin(range(self.count), self.sides[self.pieces.kinds == kind, 0])
@@ -130,6 +135,10 @@ class Assembly:
         """The joints around a block, each with whether the block lies above it."""
         rows = self.contacts[(self.contacts[:, :2] == block).any(axis=1)].tolist()
         return {(joint, above == block) for below, above, joint in rows if but_for not in (below, above)}
+
+    def description(self, block: int) -> str:
+        walls = sorted((self.joints[joint].name, above) for joint, above in self.walls(block))
+        return ", ".join(f"{'above' if above else 'below'} {name}" for name, above in walls)
 
     def faces_of(self, chosen: Array) -> Array:
         """Which of the pieces' faces bound a block that the mask `chosen` marks."""
@@ -170,17 +179,36 @@ class Assembly:
         return np.bincount(self.tet_block + 1, self.pieces.volumes * values, self.count + 1)[1:]
 
     def _block(self, index: int, name: str, frame: Frame) -> Block:
-        walls = self.walls(index)
-        sides = sorted((self.joints[joint].name, "above" if above else "below") for joint, above in walls)
         return Block(
             name=name,
             volume_m3=float(self.volumes[index]),
             centroid=self.centroids[index] @ frame.axes,
             supported=bool(self.supported[index]),
             removable=bool(self.removable[index]),
-            joints=tuple(sorted({joint for joint, _ in walls})),
-            description=", ".join(f"{side} {joint}" for joint, side in sides),
+            joints=tuple(sorted({joint for joint, _ in self.walls(index)})),
+            description=self.description(index),
         )
+
+
+def _trial_directions(normals: Array) -> Array:
+    """If a block can move at all, it can along a line in which two of its walls meet, or off one wall."""
+    planes = normals[np.unique(normals.round(8), axis=0, return_index=True)[1]]
+    first, second = np.triu_indices(len(planes), 1)
+    lines = np.vstack([np.cross(planes[first], planes[second]), planes])
+    lengths = np.linalg.norm(lines, axis=1)
+    lines = lines[lengths > 1e-6] / lengths[lengths > 1e-6, None]
+    return np.vstack([lines, -lines])
+
+
+def _can_move(is_held: Array, sides: Array, normals: Array, directions: Array) -> Array:
+    """Whether each block can move in some direction: it is stuck if it pushes on one that is stuck."""
+    approach = normals @ directions.T
+    pushes = np.packbits(np.vstack([approach > 1e-7, approach < -1e-7]), axis=1)
+    pusher, pushed = np.vstack([sides, sides[:, ::-1]]).T
+    stuck = np.packbits(np.repeat(is_held[:, None], len(directions), axis=1), axis=1)
+    while (spreading := pushes & stuck[pushed] & ~stuck[pusher]).any():
+        np.bitwise_or.at(stuck, pusher, spreading)
+    return ~np.unpackbits(stuck, axis=1, count=len(directions)).all(axis=1)
 
 
 def without_slivers(assembly: Assembly, least_m3: float) -> tuple[Assembly, list[float], list[float]]:

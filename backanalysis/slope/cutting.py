@@ -23,7 +23,7 @@ from backanalysis.slope.system_libraries import INSTALL_LINE
 
 TIME_LIMIT_S = 600.0
 # Metres of element size gained per metre from the loose blocks.
-GROWTH = 0.7
+GROWTH = 0.8
 GROUND, BASE, SIDE, ROLLER, INTACT = -1, -2, -3, -4, -5
 
 _OUTWARD_FACES = np.array([[1, 2, 3], [0, 3, 2], [0, 1, 3], [0, 2, 1]])
@@ -70,7 +70,7 @@ class Cutter:
         return self._pieces(*self._ask("mesh", (), (), GROWTH, 2 * self._solid.size))
 
     def graded_mesh(self, seeds: Array, sizes: Array) -> Pieces:
-        largest = max(self._solid.size / 5, sizes.max())
+        largest = max(self._solid.size / 4, sizes.max())
         return self._pieces(*self._ask("mesh", seeds, sizes, GROWTH, largest))
 
     def _pieces(self, points: Array, tets: Array, tet_piece: Array) -> Pieces:

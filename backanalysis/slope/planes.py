@@ -64,6 +64,10 @@ class Frame:
         strike, up = line_direction(direction_deg - 90, 0), upward_normal(tilt_deg, direction_deg)
         return cls(np.asarray(origin, float), np.array([strike, np.cross(up, strike), up]))
 
+    @property
+    def down(self) -> Array:
+        return -self.axes[:, 2]
+
     def inward(self, points: ArrayLike) -> Array:
         return (np.asarray(points, float) - self.origin) @ self.axes.T
 
@@ -73,6 +77,35 @@ class Frame:
     def place(self, point: Array) -> str:
         """A point of this frame in the case's coordinates, for a message."""
         return "({:.1f}, {:.1f}, {:.1f})".format(*(self.origin + point @ self.axes).round(1) + 0.0)
+
+
+def best_plane(points: Array) -> Plane:
+    """The least-squares plane, with its normal upwards."""
+    middle = points.mean(axis=0)
+    normal = np.linalg.eigh((points - middle).T @ (points - middle))[1][:, 0]
+    return Plane.through(middle, normal if normal[2] >= 0 else -normal)
+
+
+def spread_over(triangles: Array, spacing: Array, half_size: Array | float = np.inf) -> tuple[Array, Array]:
+    """Points that cover each triangle at its own spacing or less, and the triangle that each lies on.
+
+    Parts further than `half_size` from the origin, in x or y, may be left bare.
+    """
+    source = np.arange(len(triangles))
+    points, sources = [np.empty((0, 3))], [source[:0]]
+    while len(triangles):
+        lengths = np.linalg.norm(triangles - np.roll(triangles, -1, axis=1), axis=2)
+        long = lengths.max(axis=1) > spacing[source]
+        points.append(triangles[~long].reshape(-1, 3))
+        sources.append(np.repeat(source[~long], 3))
+        plan = triangles[..., :2]
+        long &= ((plan.min(axis=1) <= half_size) & (plan.max(axis=1) >= -half_size)).all(axis=1)
+        turned = (lengths[long].argmax(axis=1)[:, None] + np.arange(3)) % 3
+        start, end, tip = np.take_along_axis(triangles[long], turned[..., None], 1).transpose(1, 0, 2)
+        middle = (start + end) / 2
+        triangles = np.vstack([np.stack([start, middle, tip], 1), np.stack([middle, end, tip], 1)])
+        source = np.tile(source[long], 2)
+    return np.vstack(points), np.concatenate(sources)
 
 
 def clip(polygon: Array, limits: Iterable[Plane]) -> Array:

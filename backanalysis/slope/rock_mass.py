@@ -8,15 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from backanalysis.slope.blocks import Assembly, Block, Locked, without_slivers
-from backanalysis.slope.cutting import BASE, GROUND, Cutter, open_cutter
+from backanalysis.slope.cutting import Cutter, open_cutter
 from backanalysis.slope.model import Array, BlockMesh
-from backanalysis.slope.planes import Frame, GeometryError, Plane
+from backanalysis.slope.planes import Frame, GeometryError, Plane, spread_over
 from backanalysis.slope.solids import Joint, Solid
 
 MAX_BLOCKS = 500
 MAX_FINE_FACES = 40_000
 # By default, about this many triangles cover the removable blocks.
-DEFAULT_FACES = 500
+DEFAULT_FACES = 450
 FEWEST_FACES_ON_A_BLOCK = 30
 SLIVER_SHARE = 0.01
 _LOCKED = (
@@ -69,7 +69,7 @@ def cut_rock(
 ) -> RockMass:
     _refuse_twins(layout)
     with open_cutter() as cutter:
-        assembly, unfinished = _find_blocks(cutter, layout, interfaces)
+        assembly, held, unfinished = _find_blocks(cutter, layout, interfaces)
         assembly, welded, removed = without_slivers(assembly, observed.min_volume_m3)
         if not assembly.removable.any():
             raise GeometryError("failure.min_volume_m3: no removable block is this large")
@@ -77,7 +77,7 @@ def cut_rock(
         names = layout.block_names or [f"block {number}" for number in range(1, assembly.count + 1)]
         blocks = assembly.blocks(layout.frame, names)
         chosen = _observed_blocks(assembly, blocks, observed, layout.frame, unfinished)
-        warnings = (*layout.warnings, *_warnings(assembly, blocks, unfinished))
+        warnings = (*layout.warnings, *_warnings(blocks, held, unfinished))
         if not coarse:
             pieces = cutter.graded_mesh(*_element_sizes(assembly, mesh_size_m))
             assembly = Assembly(pieces, layout.joints, assembly.piece_block)
@@ -95,8 +95,10 @@ def _refuse_twins(layout: Layout) -> None:
             raise GeometryError(f"joints[{second + 1}]: {names} lie in one plane; keep one of them")
 
 
-def _find_blocks(cutter: Cutter, layout: Layout, interfaces: Sequence[Plane]) -> tuple[Assembly, list[str]]:
-    """The blocks on the coarsest mesh, and the names of the joints that end in intact rock."""
+def _find_blocks(
+    cutter: Cutter, layout: Layout, interfaces: Sequence[Plane]
+) -> tuple[Assembly, list[str], list[str]]:
+    """The blocks on the coarsest mesh; the rock that only the edge holds; the joints that end in rock."""
     joints = layout.joints
     dangling = cutter.cut(layout.solid, joints, interfaces)
     assembly = Assembly.of(cutter.coarsest_mesh(), joints)
@@ -110,31 +112,27 @@ def _find_blocks(cutter: Cutter, layout: Layout, interfaces: Sequence[Plane]) ->
         )
     unfinished = sorted(joints[index].name for index in dangling if joints[index].outline is not None)
     if not assembly.removable.any():
-        raise _nothing_moves(assembly, unfinished)
+        raise _nothing_moves(assembly, unfinished, layout.frame.down)
+    held = [assembly.description(block) for block in np.flatnonzero(assembly.held_by_edge(layout.frame.down))]
     if layout.trimmed:
         corners = assembly.pieces.points[assembly.pieces.faces[assembly.faces_of(assembly.removable)]]
         cutter.cut(layout.trimmed(corners.reshape(-1, 3)), joints, interfaces)
         assembly = Assembly.of(cutter.coarsest_mesh(), joints)
-    return assembly, unfinished
+    return assembly, sorted(held), unfinished
 
 
-def _nothing_moves(assembly: Assembly, unfinished: Sequence[str]) -> Exception:
+def _nothing_moves(assembly: Assembly, unfinished: Sequence[str], down: Array) -> Exception:
     if unfinished:
         return Locked(
             f"joints: the rock is locked, since {_listed(unfinished)} end in intact rock. {_LOCKED}"
         )
     cause = "the joints free no block that could leave the slope; check their orientations and positions"
-    if _held_by_edge(assembly).any():
+    if assembly.held_by_edge(down).any():
         cause = (
             "the rock that could move reaches the model's edge, which holds it; "
             "add the joints that release it, or model more of the wall"
         )
     return GeometryError(f"joints: no block is removable: {cause}")
-
-
-def _held_by_edge(assembly: Assembly) -> Array:
-    """The blocks at the surface that could move if only the model's base were held."""
-    return assembly.supported & assembly.touching(GROUND) & assembly.movable(~assembly.touching(BASE))
 
 
 def _observed_blocks(
@@ -204,28 +202,11 @@ def _element_sizes(assembly: Assembly, mesh_size_m: float | None) -> tuple[Array
     return seeds[kept], sizes[sources[kept]]
 
 
-def spread_over(triangles: Array, spacing: Array) -> tuple[Array, Array]:
-    """Points that cover each triangle at its own spacing or less, and the triangle that each lies on."""
-    source = np.arange(len(triangles))
-    points, sources = [], []
-    while len(triangles):
-        lengths = np.linalg.norm(triangles - np.roll(triangles, -1, axis=1), axis=2)
-        long = lengths.max(axis=1) > spacing[source]
-        points.append(triangles[~long].reshape(-1, 3))
-        sources.append(np.repeat(source[~long], 3))
-        turned = (lengths[long].argmax(axis=1)[:, None] + np.arange(3)) % 3
-        start, end, tip = np.take_along_axis(triangles[long], turned[..., None], 1).transpose(1, 0, 2)
-        middle = (start + end) / 2
-        triangles = np.vstack([np.stack([start, middle, tip], 1), np.stack([middle, end, tip], 1)])
-        source = np.tile(source[long], 2)
-    return np.vstack(points), np.concatenate(sources)
-
-
 def _edge_length(triangle_area: Array) -> Array:
     return np.sqrt(triangle_area * 4 / np.sqrt(3))
 
 
-def _warnings(assembly: Assembly, blocks: Sequence[Block], unfinished: Sequence[str]) -> Iterator[str]:
+def _warnings(blocks: Sequence[Block], held: Sequence[str], unfinished: Sequence[str]) -> Iterator[str]:
     largest = blocks[0].volume_m3
     if slivers := [b for b in blocks if b.removable and b.volume_m3 < SLIVER_SHARE * largest]:
         yield (
@@ -233,10 +214,11 @@ def _warnings(assembly: Assembly, blocks: Sequence[Block], unfinished: Sequence[
             f"{_listed([f'{b.name} ({b.volume_m3:.3g} m3)' for b in slivers])}. "
             "Set failure.min_volume_m3 to leave them out."
         )
-    if held := [blocks[index].name for index in np.flatnonzero(_held_by_edge(assembly))]:
+    if held:
         yield (
-            f"The model's boundary holds {_listed(held)}, which the joints alone would not. "
-            "The result says nothing of that rock; if joints release it, add them."
+            f"Rock that could slide touches the model's boundary, which holds it: "
+            f"{_listed([f'({sides})' for sides in held], 3)}. The result says nothing of that rock; "
+            "if other joints release it, add them."
         )
     if unfinished:
         yield (

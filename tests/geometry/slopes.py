@@ -35,6 +35,8 @@ PIT = {
         "benches": 5,
         "bench_height_m": 20,
         "berm_width_m": 8,
+        "length_m": 300,
+        "behind_crest_m": 100,
         "toe": [6.823, -1.203, -12],
     },
     "joints": [

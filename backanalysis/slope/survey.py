@@ -1,0 +1,149 @@
+"""A section of a surveyed wall, seen as heights over the plan of its frame."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from backanalysis.files.surfaces import Surface
+from backanalysis.slope.model import Array
+from backanalysis.slope.orientation import dip_and_direction
+from backanalysis.slope.planes import Frame, GeometryError, Plane, best_plane, spread_over
+
+# A wall steeper than this overall is seen square on, since from above it would hide itself.
+CLIFF_DEG = 60
+GRID_STEPS = 250
+MAX_SAMPLES = 400_000
+# Gaps in the survey are bridged up to this share of the section's diagonal, in radius.
+BRIDGED_SHARE = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    """The survey's points within `half_size` of the frame's origin, in x and y."""
+
+    frame: Frame
+    half_size: Array
+    samples: Array
+
+    @property
+    def step(self) -> float:
+        return 2 * float(np.linalg.norm(self.half_size)) / GRID_STEPS
+
+    @cached_property
+    def plan(self) -> KDTree:
+        return KDTree(self.samples[:, :2])
+
+    @cached_property
+    def grid(self) -> Array:
+        """Points (rows, columns, 3) from edge to edge, each at the height of the nearest sample."""
+        lines = [np.linspace(-half, half, max(3, round(2 * half / self.step))) for half in self.half_size]
+        nodes = np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1)
+        return np.dstack([nodes, self.samples[self.plan.query(nodes)[1], 2]])
+
+    @cached_property
+    def gaps(self) -> Array:
+        """Each node's distance from the survey, or 0 where that is small enough to bridge."""
+        some = self.samples[:: len(self.samples) // 2000 + 1, :2]
+        spacing = np.median(self.plan.query(some, k=[5])[0])
+        distances = self.plan.query(self.grid[..., :2])[0]
+        return np.where(distances > max(2 * spacing, BRIDGED_SHARE * GRID_STEPS * self.step), distances, 0)
+
+    def lost_volume(self, after: Surface, near: Array, noise_m: float) -> float:
+        """The largest hollow, deeper than the noise, that a later survey shows at the nodes `near`."""
+        from scipy.interpolate import griddata
+
+        later, nodes = _samples(after, self.frame, self.half_size, "slope.after"), self.grid[..., :2]
+        if Section(self.frame, self.half_size, later).gaps[near].any():
+            raise GeometryError("slope.after: the later survey does not cover the blocks")
+        first, second = (griddata(points[:, :2], points[:, 2], nodes) for points in (self.samples, later))
+        loss = np.nan_to_num(first - second)
+        hollows, _ = ndimage.label(loss > noise_m)
+        depths = ndimage.sum_labels(loss, hollows, np.setdiff1d(hollows[near], 0))
+        return float(depths.max(initial=0) * np.prod(nodes[1, 1] - nodes[0, 0]))
+
+
+def cut_section(
+    surface: Surface,
+    centre: Sequence[float] | None,
+    size_m: Sequence[float] | None,
+    view: Sequence[float] | None,
+) -> Section:
+    """The part of `size_m`, along the wall and across it, around `centre`; or else the whole survey."""
+    middle = surface.points.mean(axis=0) if centre is None else np.array(centre)
+    reach = np.ptp(surface.points, axis=0).max() if size_m is None else max(size_m) / 2
+    around = _samples(surface, Frame(middle, np.eye(3)), np.full(2, reach), "slope.centre")
+    if size_m is not None:
+        around = around[np.hypot(*around[:, :2].T) <= reach]
+        if len(around) < 5:
+            raise _off_survey(surface, "slope.centre")
+    dip, direction = map(float, dip_and_direction(best_plane(around).normal))
+    tilt, direction = view or (dip * (dip > CLIFF_DEG), direction)
+    frame = Frame.facing(middle, direction, tilt)
+    frame, half_size = _around_all(surface, frame) if size_m is None else (frame, np.divide(size_m, 2))
+    return Section(frame, half_size, _samples(surface, frame, half_size, "slope.centre"))
+
+
+def _around_all(surface: Surface, frame: Frame) -> tuple[Frame, Array]:
+    """The frame turned and moved to the smallest rectangle that holds the survey, and half its size."""
+    import shapely
+
+    plan = frame.inward(surface.points)[:, :2]
+    outline = shapely.get_coordinates(shapely.oriented_envelope(shapely.linestrings(plan).convex_hull))
+    sides = np.diff(outline, axis=0)
+    if len(sides) < 4 or np.linalg.norm(sides, axis=1).min() < 1e-3 * np.abs(sides).max():
+        raise GeometryError("slope.surface: its points lie along a line")
+    sides /= np.linalg.norm(sides, axis=1, keepdims=True)
+    cos, sin = sides[sides[:, 0].argmax()]
+    turn = np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+    turned = Frame(frame.origin + outline[:4].mean(axis=0) @ frame.axes[:2], turn @ frame.axes)
+    return turned, np.abs(turned.inward(surface.points)[:, :2]).max(axis=0)
+
+
+def _samples(surface: Surface, frame: Frame, half_size: Array, field: str) -> Array:
+    """The vertices in the rectangle, and points spread over any triangles too large for them to describe."""
+    points = frame.inward(surface.points)
+    corners = points[surface.triangles]
+    spacing = 4 * float(np.linalg.norm(half_size)) / GRID_STEPS
+    large = corners[np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2).max(axis=1) > spacing]
+    spread = spread_over(large, np.full(len(large), spacing), half_size)[0]
+    points = np.vstack([points, np.unique(spread, axis=0)])
+    points = points[(np.abs(points[:, :2]) <= half_size * (1 + 1e-9)).all(axis=1)]
+    if len(points) < 5:
+        raise _off_survey(surface, field)
+    if len(points) > MAX_SAMPLES:
+        return np.random.default_rng(0).choice(points, MAX_SAMPLES, replace=False)
+    return points
+
+
+def _off_survey(surface: Surface, field: str) -> GeometryError:
+    low, high = surface.points.min(axis=0), surface.points.max(axis=0)
+    return GeometryError(
+        f"{field}: the survey has no points in the section; in metres it spans "
+        f"x {low[0]:.0f} to {high[0]:.0f} and y {low[1]:.0f} to {high[1]:.0f}"
+    )
+
+
+def enclosed(grid: Array, planes: Sequence[Plane]) -> Array:
+    """The nodes that the joints' traces fence off from the section's edge: where loose blocks can be."""
+    sides = sum((plane.height(grid) > 0).astype(np.int64) << bit for bit, plane in enumerate(planes))
+    codes, nodes = np.ravel(sides), np.arange(np.size(sides)).reshape(np.shape(sides))
+    pairs = [(nodes[1:], nodes[:-1]), (nodes[:, 1:], nodes[:, :-1])]
+    pairs += [(nodes[1:, 1:], nodes[:-1, :-1]), (nodes[1:, :-1], nodes[:-1, 1:])]
+    links = np.hstack([[first.ravel(), second.ravel()] for first, second in pairs])
+    links = links[:, codes[links[0]] == codes[links[1]]]
+    graph = coo_array((np.ones(links.shape[1]), tuple(links)), shape=(nodes.size, nodes.size))
+    regions = connected_components(graph, directed=False)[1].reshape(nodes.shape)
+    return ~np.isin(regions, rim(regions))
+
+
+def rim(grid: Array) -> Array:
+    """The values around a grid's edge, in turn."""
+    return np.concatenate([grid[:-1, 0], grid[-1, :-1], grid[:0:-1, -1], grid[0, :0:-1]])
