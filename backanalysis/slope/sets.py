@@ -168,7 +168,8 @@ def _without_outliers(poles: Array, weights: Array, cluster: Array) -> Array:
     inside = cluster
     for _ in range(50):
         angles = _degrees_from(poles, _mean_axis(poles[inside], weights[inside]))
-        scatter = max(np.sqrt(np.average(angles[inside] ** 2, weights=weights[inside])), COMPASS_ERROR_DEG)
+        # The root mean square of a Fisher distribution with this median, which outliers cannot inflate.
+        scatter = max(np.median(angles[inside]) / np.sqrt(np.log(2)), COMPASS_ERROR_DEG)
         kept = cluster & (angles <= min(OUTLIER_SCATTERS * scatter, WIDEST_CONE_DEG))
         if not kept.any() or (kept == inside).all():
             break

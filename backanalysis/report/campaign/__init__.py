@@ -1,0 +1,1 @@
+"""The report of a campaign or a sweep, and its live views."""

@@ -1,0 +1,149 @@
+"""The solver's own results against the leading input, and the runs that went wrong."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from backanalysis.campaign.strategy import Run
+from backanalysis.campaign.view import Campaign
+from backanalysis.report.campaign.wording import label, name
+from backanalysis.report.charts import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    RED,
+    Axis,
+    Chart,
+    Layer,
+    Line,
+    Points,
+    Rule,
+)
+from backanalysis.report.page import Figure, Grid, Part
+
+MAX_DRAWN = 2000
+MAX_LISTED = 40
+MARKS = {"stable": (BLUE, "circle"), "collapsed": (RED, "cross"), "inconclusive": (GREY, "square")}
+
+
+def against_leading_input(campaign: Campaign) -> list[Part]:
+    runs = [run for run in campaign.runs if not run.wall and run.stage != "bracketing"]
+    runs = [run for run in runs if run.outcome.outcome in MARKS]
+    if not runs or not campaign.ranges:
+        return []
+    narrowing = campaign.latest("narrowing") or {}
+    key = narrowing.get("leading") or _leading(campaign, runs)
+    trend = narrowing.get("trend") or {}
+    plain = [run for run in runs if not run.ssr][:MAX_DRAWN]
+    with_srf = [run for run in runs if run.outcome.srf is not None]
+    drawn = plain or runs[:MAX_DRAWN]
+    figures = [
+        _displacement(drawn, key, trend, campaign.flagged),
+        _convergence(drawn, key, trend, campaign.flagged),
+        _srf(with_srf, key, (campaign.result or {}).get("confirming_run")),
+    ]
+    return [figure for figure in figures if figure]
+
+
+def _leading(campaign: Campaign, runs: Sequence[Run]) -> str:
+    """The most important input, or failing that the one that best parts stable runs from the rest."""
+    known = (campaign.result or {}).get("importance") or {}
+    if shares := {key: share for key, share in known.items() if key in campaign.ranges}:
+        return max(shares, key=shares.__getitem__)
+    stable = np.array([run.outcome.outcome == "stable" for run in runs], dtype=float)
+
+    def parting(key: str) -> float:
+        values = np.array([run.parameters[key] for run in runs])
+        return float(abs(values @ (stable - stable.mean())) / np.ptp(campaign.ranges[key]))
+
+    return max(campaign.ranges, key=parting)
+
+
+def _points(runs: Sequence[Run], key: str, y: Sequence[Any], **style: Any) -> Points:
+    return Points(
+        [run.parameters[key] for run in runs], y, labels=[f"run {run.number}" for run in runs], **style
+    )
+
+
+def _rings(runs: Sequence[Run], key: str, y: Sequence[Any], flagged: dict[int, str]) -> list[Layer]:
+    rows = [row for row, run in enumerate(runs) if run.number in flagged]
+    style = {"name": "Flagged", "colour": INK, "symbol": "ring", "size": 13}
+    return [_points([runs[row] for row in rows], key, [y[row] for row in rows], **style)] if rows else []
+
+
+def _displacement(
+    runs: Sequence[Run], key: str, trend: dict[str, Any], flagged: dict[int, str]
+) -> Figure | None:
+    stable = [run for run in runs if run.outcome.max_displacement_m is not None]
+    if not stable:
+        return None
+    sizes = [1000 * (run.outcome.max_displacement_m or 0) for run in stable]
+    log = 0 < 20 * min(sizes) < max(sizes)
+    layers: list[Layer] = [_points(stable, key, sizes, name="Stable"), *_rings(stable, key, sizes, flagged)]
+    caption = f"Largest displacement against {name(key)}."
+    if trend.get("displacement_m"):
+        layers.append(Line(trend["x"], 1000 * np.array(trend["displacement_m"], dtype=float), "Fit", INK))
+    if collapsed := [run for run in runs if run.outcome.outcome == "collapsed"]:
+        top = max(sizes) * (2 if log else 1.12)
+        layers.append(
+            _points(collapsed, key, [top] * len(collapsed), name="Collapsed", colour=RED, symbol="cross")
+        )
+        caption += " Collapsed runs have none, and are marked along the top."
+    chart = Chart(Axis(label(key)), Axis("Displacement (mm)", log=log), layers)
+    return Figure("displacement_against_input", chart, caption)
+
+
+def _convergence(runs: Sequence[Run], key: str, trend: dict[str, Any], flagged: dict[int, str]) -> Figure:
+    level = {"stable": 1.0, "collapsed": 0.0, "inconclusive": 0.5}
+    layers: list[Layer] = [
+        _points(
+            these, key, [level[outcome]] * len(these), name=outcome.capitalize(), colour=colour, symbol=symbol
+        )
+        for outcome, (colour, symbol) in MARKS.items()
+        if (these := [run for run in runs if run.outcome.outcome == outcome])
+    ]
+    layers += _rings(runs, key, [level[run.outcome.outcome] for run in runs], flagged)
+    if trend.get("stable_probability"):
+        layers.append(Line(trend["x"], trend["stable_probability"], "Fit", INK))
+    chart = Chart(Axis(label(key)), Axis("Stands (1) or collapses (0)", (-0.08, 1.08)), layers)
+    caption = f"Outcome against {name(key)}. The other inputs vary too, so the two outcomes may overlap."
+    return Figure("convergence_against_input", chart, caption)
+
+
+def _srf(runs: Sequence[Run], key: str, confirming: int | None) -> Figure | None:
+    if not runs:
+        return None
+    drawn = runs[-MAX_DRAWN:]
+    layers: list[Layer] = [Rule(y=1, label="SRF = 1")]
+    layers.append(_points(drawn, key, [run.outcome.srf for run in drawn], name="SSR runs"))
+    layers += [
+        _points([run], key, [run.outcome.srf], name="Confirming run", colour=GREEN, symbol="diamond", size=12)
+        for run in runs
+        if run.number == confirming
+    ]
+    varying = sum(
+        len({run.parameters[each] for run in runs}) > 1 for each in runs[0].parameters if each != key
+    )
+    caption = f"The solver's SRF against {name(key)}; "
+    caption += "other inputs differ between these runs too." if varying else "all else is held fixed."
+    return Figure("srf_against_input", Chart(Axis(label(key)), Axis("SRF"), layers), caption)
+
+
+def troubled_runs(campaign: Campaign) -> list[Part]:
+    rows = [(number, "against the trend", why) for number, why in campaign.flagged.items()]
+    rows += [
+        (number, f"failed: {outcome.reason}", outcome.message) for number, outcome in campaign.failed_attempts
+    ]
+    rows += [
+        (run.number, "inconclusive", run.outcome.message)
+        for run in campaign.runs
+        if run.outcome.outcome == "inconclusive"
+    ]
+    if not rows:
+        return ["No run failed, was inconclusive or was flagged as going against the trend."]
+    caption = "A failed or inconclusive attempt never counts as a collapse."
+    caption += f" The first {MAX_LISTED} of {len(rows):,} are listed." if len(rows) > MAX_LISTED else ""
+    listed = [(number, kind, why[:400]) for number, kind, why in sorted(rows)[:MAX_LISTED]]
+    return [Grid(["Run", "What happened", "Detail"], listed, caption)]

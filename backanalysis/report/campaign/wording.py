@@ -1,0 +1,59 @@
+"""Parameter keys and values as an engineer reads them."""
+
+from collections.abc import Sequence
+from pathlib import PureWindowsPath
+
+from backanalysis.report.page import shown
+
+_UNITS = {
+    "_deg": "°",
+    "_kpa": "kPa",
+    "_mpa_m": "MPa/m",
+    "_mpa": "MPa",
+    "_gpa": "GPa",
+    "_kn_m3": "kN/m³",
+    "_kn": "kN",
+    "_m": "m",
+    "_g": "g",
+}
+
+
+def _parts(key: str) -> tuple[str, str]:
+    owner, _, quantity = key.rpartition(".")
+    suffix = next((suffix for suffix in _UNITS if quantity.endswith(suffix)), "")
+    return f"{owner} {quantity.removesuffix(suffix).replace('_', ' ')}".strip(), _UNITS.get(suffix, "")
+
+
+def name(key: str) -> str:
+    return _parts(key)[0]
+
+
+def label(key: str) -> str:
+    words, unit = _parts(key)
+    return f"{words} ({unit})" if unit else words
+
+
+def amount(key: str, *values: float) -> str:
+    """A value or a range, with the key's unit."""
+    unit = _parts(key)[1]
+    return span(values) + (unit if unit in ("", "°") else f" {unit}")
+
+
+def span(values: Sequence[float] | None) -> str:
+    return " to ".join(shown(float(f"{value:.3g}")) for value in values) if values else "–"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "–"
+    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 1.5 * length:
+            return f"{seconds / length:.1f} {unit}"
+    return f"{seconds:.1f} s" if seconds >= 0.1 else "under 0.1 s"
+
+
+def case_title(text: str, source: str) -> str:
+    """The comment that opens the case file, or else its name."""
+    first = text.lstrip().partition("\n")[0]
+    comment = first.lstrip("# ").strip().removesuffix(".") if first.startswith("#") else ""
+    return comment if 0 < len(comment) <= 140 else f"Back-analysis of {PureWindowsPath(source).name}"
