@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import warnings
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -174,6 +175,20 @@ def _read_elevation_grid(path: Path, units: str | None) -> Surface:
 
 
 def _read_points(path: Path, units: str | None) -> Surface:
+    """Bare columns of numbers, as scanners write them, or else any table."""
+    try:
+        with warnings.catch_warnings(action="error"):
+            rows = np.loadtxt(path, ndmin=2, comments=None, encoding="utf-8-sig")
+    except (ValueError, UserWarning):
+        rows = _read_point_table(path, units)
+    if rows.shape[1] < 3 or (rows.shape[1] > 3 and (np.diff(rows[:, 0]) == 1).all()):
+        raise InputError(
+            f"{path}: its first three columns are not x, y and z; add a header row that names them"
+        )
+    return Surface(rows[:, :3])
+
+
+def _read_point_table(path: Path, units: str | None) -> NDArray[Any]:
     from backanalysis.files.tables import read_table
 
     axes = [[name + unit for unit in ("", " m", " ft") for name in names] for names in _AXES]
@@ -184,12 +199,11 @@ def _read_points(path: Path, units: str | None) -> Surface:
             re.search(r"\Wft\b|_ft", table.headers[column].lower()) for column in columns
         ):
             raise InputError(f"{path}: its headers say that it is in feet; {_STATE_UNITS}")
-        return Surface(np.column_stack([table.numbers(column) for column in columns]))
-    if len(table.rows[0]) < 3 or (len(table.rows[0]) > 3 and (np.diff(table.numbers(0)) == 1).all()):
-        raise InputError(
-            f"{path}: its first three columns are not x, y and z; add a header row that names them"
-        )
-    return Surface(np.column_stack([table.numbers(column) for column in range(3)]))
+    else:
+        columns = [c for c in range(min(4, len(table.rows[0]))) if c < 3 or table.is_numeric(c)]
+    return np.column_stack(
+        [table.numbers(column, blank_ok=column > 2 and not table.headers) for column in columns]
+    )
 
 
 _READERS = {

@@ -23,7 +23,7 @@ from backanalysis.slope.system_libraries import INSTALL_LINE
 
 TIME_LIMIT_S = 600.0
 # Metres of element size gained per metre from the loose blocks.
-GROWTH = 0.8
+GROWTH = 0.9
 GROUND, BASE, SIDE, ROLLER, INTACT = -1, -2, -3, -4, -5
 
 _OUTWARD_FACES = np.array([[1, 2, 3], [0, 3, 2], [0, 1, 3], [0, 2, 1]])

@@ -16,7 +16,7 @@ from backanalysis.slope.solids import Joint, Solid
 MAX_BLOCKS = 500
 MAX_FINE_FACES = 40_000
 # By default, about this many triangles cover the removable blocks.
-DEFAULT_FACES = 450
+DEFAULT_FACES = 420
 FEWEST_FACES_ON_A_BLOCK = 30
 SLIVER_SHARE = 0.01
 _LOCKED = (
@@ -53,9 +53,13 @@ class Observed:
 
 @dataclass(frozen=True, eq=False)
 class RockMass:
-    """The mesh and the blocks' centroids are measured from `origin`, a point in the case's coordinates."""
+    """The mesh and the blocks' centroids are measured from `origin`, a point in the case's coordinates.
+
+    `mesh_size_m` is the size at the removable blocks; a coarse mesh reports the one that it passed over.
+    """
 
     mesh: BlockMesh
+    mesh_size_m: float
     blocks: tuple[Block, ...]
     origin: Array
     observed_blocks: frozenset[int] | None
@@ -78,12 +82,13 @@ def cut_rock(
         blocks = assembly.blocks(layout.frame, names)
         chosen = _observed_blocks(assembly, blocks, observed, layout.frame, unfinished)
         warnings = (*layout.warnings, *_warnings(blocks, held, unfinished))
+        size = mesh_size_m or _size_for(assembly, DEFAULT_FACES)
         if not coarse:
-            pieces = cutter.graded_mesh(*_element_sizes(assembly, mesh_size_m))
+            pieces = cutter.graded_mesh(*_element_sizes(assembly, size))
             assembly = Assembly(pieces, layout.joints, assembly.piece_block)
     notes = (*layout.notes, *_notes(welded, removed, layout.failed_volume_m3, blocks, chosen))
     mesh = assembly.block_mesh(layout.frame)
-    return RockMass(mesh, blocks, layout.frame.origin, chosen, notes, warnings, layout.failed_volume_m3)
+    return RockMass(mesh, size, blocks, layout.frame.origin, chosen, notes, warnings, layout.failed_volume_m3)
 
 
 def _refuse_twins(layout: Layout) -> None:
@@ -182,12 +187,15 @@ def _block_at(assembly: Assembly, point: Array) -> list[int]:
     return [block] if block >= 0 and distances.min() < reach else []
 
 
-def _element_sizes(assembly: Assembly, mesh_size_m: float | None) -> tuple[Array, Array]:
+def _size_for(assembly: Assembly, faces: int) -> float:
+    """The size at which so many triangles cover the removable blocks."""
+    return float(_edge_length(assembly.areas[assembly.faces_of(assembly.removable)].sum() / faces))
+
+
+def _element_sizes(assembly: Assembly, size: float) -> tuple[Array, Array]:
     """Points all over the removable blocks, and the size of element wanted at each."""
     fine = assembly.faces_of(assembly.removable)
-    area = assembly.areas[fine].sum()
-    size = mesh_size_m or _edge_length(area / DEFAULT_FACES)
-    if size < (least := _edge_length(area / MAX_FINE_FACES)):
+    if size < (least := _size_for(assembly, MAX_FINE_FACES)):
         raise GeometryError(
             f"solver.mesh_size_m: {size:g} m would put over {MAX_FINE_FACES:,} faces on the removable "
             f"blocks, which is the limit; use {1.05 * least:.2g} m or more"
