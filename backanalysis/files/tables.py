@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 HEADER_SEARCH_ROWS = 60
 UNITS = frozenset({"", "deg", "degree", "degrees", "m", "mm", "cm", "ft", "kpa", "mpa", "gpa", "s"})
+TOTALS = frozenset({"total", "totals", "sum", "mean", "average"})
 
 # A spreadsheet would run these as formulas, and read_table would take "#" for a comment.
 _NEEDS_APOSTROPHE = re.compile(r"['\s]*[=+\-@#]")
@@ -182,8 +183,11 @@ def _table(source: str, rows: list[Row], expected: set[str], separator: str) -> 
     body = [row for row in content[start + has_header :] if not has_header or row[1] != first]
     headers = [_unescaped(cells.text(cell).lstrip("# ")) for cell in first] if has_header else []
     if headers and body and _is_units_row(body[0][1]):
-        for index, unit in enumerate(body.pop(0)[1][: len(headers)]):
-            headers[index] = f"{headers[index]} {unit}".strip()
+        line, units = body.pop(0)
+        for index, unit in enumerate(units[: len(headers)]):
+            headers[index] = _with_unit(headers[index], str(unit), f"{source}, line {line}")
+    while len(body) > 1 and header_key(cells.text(body[-1][1][0])) in TOTALS:
+        emit(Note(f"{source}, line {body.pop()[0]}: left out, as it sums up the rows above", warning=True))
     width = len(headers) or max(len(row) for _, row in body)
     if width > MAX_COLUMNS:
         raise InputError(f"{source}: more than the limit of {MAX_COLUMNS} columns")
@@ -243,6 +247,15 @@ def _is_commented_header(row: list[Cell], expected: set[str]) -> bool:
 def _is_units_row(row: list[Cell]) -> bool:
     keys = [header_key(cells.text(cell)) for cell in row]
     return UNITS.issuperset(keys) and (sum(map(bool, keys)) > 1 or any("°" in str(cell) for cell in row))
+
+
+def _with_unit(header: str, unit: str, place: str) -> str:
+    own, below = header_key(re.split(r"[\s_(\[]", header)[-1]), header_key(unit)
+    if not own or own not in UNITS:
+        return f"{header} {unit}".strip()
+    if below and own[:3] != below[:3]:
+        raise InputError(f"{place}: the unit {unit!r} contradicts the header {header!r}")
+    return header
 
 
 def _without_footnotes(body: list[Row]) -> list[Row]:

@@ -37,11 +37,11 @@ def structures_page(found: Structures, name: str) -> Page:
     sections = [Section("Joint sets", parts)]
     means = ", ".join(each.label for each in found.sets)
     answer = f"Joint sets, largest first: {means}." if means else "No set stands out from random joints."
-    allowed = [mode.name for mode in found.modes if mode.critical_sets]
+    allowed = [f"{mode.name} ({mode.percentage})" for mode in found.modes if mode.share]
     if found.face:
         sections.append(Section("Kinematics", _kinematics(found, found.face)))
     if allowed:
-        answer += f" Their means allow {' and '.join(allowed)} on this face."
+        answer += f" On this face the mapped planes allow {', '.join(allowed)}."
     return Page(
         f"Structures in {name}", answer, "caution" if allowed else "plain", found.summary()[0], sections
     )

@@ -30,6 +30,11 @@ class Mode:
     share: float
     critical_sets: tuple[tuple[int, ...], ...]
 
+    @property
+    def percentage(self) -> str:
+        counted = "pairs of planes" if self.name == "wedge sliding" else "planes"
+        return f"under 0.1% of {counted}" if 0 < self.share < 0.001 else f"{self.share:.1%} of {counted}"
+
 
 @dataclass(frozen=True)
 class Structures:
@@ -63,11 +68,9 @@ class Structures:
 
 
 def describe_mode(mode: Mode) -> str:
-    counted = "pairs of planes" if mode.name == "wedge sliding" else "planes"
-    share = "under 0.1%" if 0 < mode.share < 0.001 else f"{mode.share:.1%}"
     sets = ", ".join(" with ".join(f"set {number}" for number in group) for group in mode.critical_sets)
     means = f"the mean of {sets} allows it" if sets else "no set's mean allows it"
-    return f"{mode.name.capitalize()}: {share} of {counted}; {means}"
+    return f"{mode.name.capitalize()}: {mode.percentage}; {means}"
 
 
 def crossings(planes: Orientations, limit: int = MAX_PAIRS) -> tuple[Array, Array, Array]:

@@ -36,6 +36,7 @@ def saved(tmp_path):
         'Mapping, north wall\n\n# by compass\ndip,dip direction\n"45,5",105\n,\n70,"35,25"\n\nEnd of list\n',
         "sep=;\nid;dip;dip direction;\n1;45,5;105;\n2;70;35,25;\n",
         "  dip   dip_direction\n 45.5   105\n   70  35.25\n",
+        "id,dip,dip direction\n,°,°\n1,45.5,105\n2,70,35.25\nMean,57.75,70\n",
         ",dip,dip direction\n,45.5,105\n,dip,dip direction\n,70,35.25\n",
     ],
 )
@@ -70,6 +71,12 @@ def test_other_values_settle_what_a_separator_means(saved):
     assert read_table(saved("a;b\n1,234;0,5\n")).numbers("a")[0] == 1.234
     assert read_table(saved('a,b\n"1,234",0.5\n')).numbers("a")[0] == 1234
     assert read_table(saved("a,b\n1.234,5\n")).numbers("a")[0] == 1.234
+
+
+def test_a_row_of_units_joins_the_headers_without_doubling_them(saved):
+    assert read_table(saved("x_m,y\nm,mm\n1,2\n")).headers == ("x_m", "y mm")
+    with pytest.raises(InputError, match="line 2: the unit 'mm' contradicts"):
+        read_table(saved("x_m,y\nmm,mm\n1,2\n"))
 
 
 def test_dates_are_read_only_when_the_column_shows_their_order(saved):

@@ -41,5 +41,5 @@ def campaign_report(campaign: Campaign) -> Page:
         Section("Record", [*record.decisions(campaign), *record.repeating(campaign), record.signatures()]),
     ]
     tone = progress.TONES.get(campaign.status["state"], "plain" if result else "caution")
-    title = case_title(campaign.case_text, campaign.source)
-    return Page(title, answer.sentence(campaign), tone, progress.subtitle(campaign.status), sections)
+    title = case_title(campaign.source)
+    return Page(title, answer.sentence(campaign), tone, progress.subtitle(campaign), sections)

@@ -5,7 +5,7 @@ from typing import Any
 from backanalysis.campaign.view import Campaign
 from backanalysis.report.campaign.learning import learning_curves, steadiness, stopping_checks
 from backanalysis.report.campaign.runs import against_leading_input
-from backanalysis.report.campaign.wording import case_title, duration
+from backanalysis.report.campaign.wording import case_title, description, duration
 from backanalysis.report.page import Callout, Page, Part, Section, Tiles, Tone
 
 TONES: dict[str, Tone] = {
@@ -17,9 +17,12 @@ TONES: dict[str, Tone] = {
 }
 
 
-def subtitle(status: dict[str, Any]) -> str:
+def subtitle(campaign: Campaign) -> str:
+    status = campaign.status
     method = f"{status['strategy']} strategy" if status["strategy"] else "uniform sweep"
-    return f"{status['case']} · {status['solver']} solver · {method}"
+    return (
+        f"{description(campaign.case_text)}\n{status['case']} · {status['solver']} solver · {method}".strip()
+    )
 
 
 def runs_tile(status: dict[str, Any]) -> tuple[str, str, str]:
@@ -60,6 +63,4 @@ def live_page(campaign: Campaign) -> Page:
         Section("Runs so far", against_leading_input(campaign)),
     ]
     tone = TONES.get(status["state"], "plain")
-    return Page(
-        case_title(campaign.case_text, campaign.source), status["why"], tone, subtitle(status), sections
-    )
+    return Page(case_title(campaign.source), status["why"], tone, subtitle(campaign), sections)

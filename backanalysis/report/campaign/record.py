@@ -19,7 +19,8 @@ def decisions(campaign: Campaign) -> list[Part]:
             what = f"Narrowed by the {data['by']} to {ranges}"
         elif decision.kind == "ruling":
             changes = {key: value for key, value in data.items() if value}
-            what = f"Reviewed by the engineer: {json.dumps(changes, ensure_ascii=False) if changes else 'accepted'}"
+            verdict = json.dumps(changes, ensure_ascii=False) if changes else "accepted"
+            what = f"Reviewed by the engineer: {verdict}"
         elif decision.kind == "result":
             what = f"Finished: {data.get('status', 'swept').replace('_', ' ')}"
         if what:

@@ -52,8 +52,14 @@ def duration(seconds: float | None) -> str:
     return f"{seconds:.1f} s" if seconds >= 0.1 else "under 0.1 s"
 
 
-def case_title(text: str, source: str) -> str:
-    """The comment that opens the case file, or else its name."""
-    first = text.lstrip().partition("\n")[0]
-    comment = first.lstrip("# ").strip().removesuffix(".") if first.startswith("#") else ""
-    return comment if 0 < len(comment) <= 140 else f"Back-analysis of {PureWindowsPath(source).name}"
+def case_title(source: str) -> str:
+    path = PureWindowsPath(source)  # This class takes either kind of slash.
+    return (
+        f"Back-analysis of {path.parent.name.strip('.') or path.name if path.stem == 'case' else path.stem}"
+    )
+
+
+def description(case_text: str) -> str:
+    """The comment that opens the case file."""
+    first = case_text.lstrip().partition("\n")[0]
+    return first.lstrip("# ").strip()[:300] if first.startswith("#") else ""
