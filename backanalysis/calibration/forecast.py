@@ -50,7 +50,8 @@ class Forecast:
             self.surrogate_error
         )
         return [
-            f"Probability of failure: {self.probability_of_failure:.1%} (sampling error: {low:.1%} to {high:.1%})",
+            f"Probability of failure: {self.probability_of_failure:.1%} "
+            f"(with sampling and surrogate error: {low:.1%} to {high:.1%})",
             f"SRF: {spread(*self.srf)}, with a model error of {self.model_error:.1%}",
             f"SRF as computed, without model error: {spread(*self.computed_srf)}",
             f"From the back-analysis: {', '.join(self.calibrated)}",
@@ -138,11 +139,11 @@ class Transfer:
         if case.water is None and not case.is_outside:
             yield f"{case.source} has no [water], so this forecast is for a dry wall."
         if others := [name for name in case.sets if name not in self._posterior.sets]:
-            yield f"The back-analysis has no set called {', '.join(others)}; the forecast case's own values are used."
+            yield f"Not calibrated, so taken from the forecast case: the sets {', '.join(others)}."
         for key in self._posterior.unconstrained:
             is_carried = key in self._shared and not is_minor(key) and np.ptp(srf) > 0
             if is_carried and np.corrcoef(self._draws[key][kept], srf)[0, 1] ** 2 > 0.25:
-                yield f"This forecast leans on {key}, which the evidence does not constrain: its range decides."
+                yield f"This forecast leans on {key}, which only its range constrains."
         for key, end in self._posterior.edges.items():
             if key in self._shared:
                 yield f"In the back-analysis, {key} presses on the {end} end of its range."

@@ -26,6 +26,8 @@ TENSION_LEVEL = 0.1
 # A flat distribution holds a tenth of its weight in the last tenth of its range.
 _EDGE_WIDTH, _EDGE_WEIGHT = 0.1, 0.2
 _UNCONSTRAINED_WIDTH = 0.8
+# A surrogate error of this share of the model error widens the intervals by a fifth.
+_ROUGH = 0.66
 
 
 class Inference:
@@ -111,7 +113,7 @@ class Inference:
                     k for k, is_wide in zip(keys, wide, strict=True) if is_wide and k not in edges
                 ),
                 "edges": edges,
-                "warnings": tuple(self._warnings(edges, draws, misfits)),
+                "warnings": tuple(self._warnings(edges, cloud, draws, misfits)),
             }
         )
 
@@ -119,7 +121,11 @@ class Inference:
         lower, _, upper = cloud.quantiles(LEVELS).tolist()
         return dict(zip(self.problem.ranged, zip(lower, upper, strict=True), strict=True))
 
-    def _warnings(self, edges: Mapping[str, str], draws: Array, misfits: Array) -> Iterator[str]:
+    def _warnings(
+        self, edges: Mapping[str, str], cloud: Cloud, draws: Array, misfits: Array
+    ) -> Iterator[str]:
+        if cloud.effective_size < THOROUGH.effective / 4:
+            yield "The set is too thin a part of the ranges to be sampled well; narrow them and run again."
         for key, end in edges.items():
             parameter = self.problem.ranged[key]
             limit = parameter.low if end == "low" else parameter.high
@@ -129,15 +135,17 @@ class Inference:
                     "evidence sets that end of its interval. Widen it unless you know that limit."
                 )
         if len(misfits) > 1 and _disagree(self.observations, misfits, TENSION_LEVEL):
+            worst = self.observations[misfits.argmax()].name
             yield (
-                f'The observations agree poorly: the best fit misses "{self.observations[misfits.argmax()].name}" '
+                f'The observations agree poorly: the best fit misses "{worst}" '
                 f"by {misfits.max():.1f} standard deviations. Check its geometry, water and joint sets."
             )
         for each in self.on_walls:
-            if each.doubt(*each.predict(draws)).mean() > 8:
+            mean, sd = each.predict(draws)
+            if each.doubt(mean, sd).mean() > 4 and np.mean(sd**2) > (_ROUGH * each.model_error) ** 2:
                 yield (
-                    f'The runs leave the surrogate for "{each.name}" too rough to ignore. Its error is carried '
-                    'into the intervals; more runs, or strategy = "active", would narrow them.'
+                    f'The runs leave the surrogate for "{each.name}" too rough to ignore. Its error is '
+                    'carried into the intervals; more runs (strategy = "active", goal = "range") narrow them.'
                 )
 
     def _unseen(self) -> str | None:
@@ -145,10 +153,10 @@ class Inference:
         for each in (*self.on_walls, *self._blocks.values()):
             sides = set(each.surrogate.readings.side)
             if not sides:
-                return f'No run gave a result that bears on "{each.name}". Look at the runs of {each.wall.case.source}.'
+                return f'No run gave a result that bears on "{each.name}"; see runs.csv for why.'
             if isinstance(each, ObservedBlock) and sides == {-1}:
                 return (
-                    f"In every run of {each.wall.case.source}, a block other than the observed one fails first. "
+                    f"In every run of {each.wall.case.source}, another block fails before the observed one. "
                     "Check the joints' positions and the block named under [failure]."
                 )
             if sides == {-1} or (sides == {1} and isinstance(each, Failure)):

@@ -80,7 +80,7 @@ def _stresses(problem: Problem, tests: ShearTests) -> tuple[Array, Array]:
 
 
 def fit_envelope(normal_kpa: Array, shear_kpa: Array, scale_error: float) -> tuple[Array, Array]:
-    """Cohesion and tan(friction) by least squares. More tests shrink their scatter, but never the scale error."""
+    """Cohesion and tan(friction) by least squares. More tests never shrink the scale error."""
     design = np.column_stack([np.ones(len(normal_kpa)), normal_kpa])
     estimate = np.linalg.lstsq(design, shear_kpa)[0]
     spare = len(normal_kpa) - 2

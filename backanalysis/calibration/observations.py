@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr
+from scipy.special import huber, log_ndtr, ndtr
 
 from backanalysis.calibration.first_guess import first_guess
 from backanalysis.calibration.priors import Candidate, Inputs, general_candidates, srf_candidates
@@ -27,6 +27,9 @@ _LEAST_SRF, _GREATEST_SRF = 0.05, 20.0
 _TOLERATED_SHARE = 0.25
 _LEAST_TOLERANCE = 0.003
 _TOLERATED_MISJUDGED = 0.015
+# Past this many standard deviations a fit is refused anyway. There the log-likelihood goes on in a straight
+# line, which spares the sampler from chasing a hopeless corner.
+_FAR = 4.0
 _AXES = ("east", "north", "up")
 
 
@@ -81,17 +84,24 @@ class WallObservation:
 
     def log_likelihood(self, points: Array) -> Array:
         mean, sd = self.predict(points)
-        return -(self.margin(mean, sd) ** 2) / 2 - np.log(self.model_error**2 + sd**2) / 2
+        return -huber(_FAR, self.margin(mean, sd)) - np.log(self.model_error**2 + sd**2) / 2
 
     @property
     def tolerance(self) -> float:
         """The surrogate error that is not worth more runs."""
-        return max(_TOLERATED_SHARE * self.model_error, self.surrogate.chosen.noise / 2, _LEAST_TOLERANCE)
+        # Verdicts cost a fraction of an SSR run, and a sharp limit shortens the bracketing that confirms it.
+        share = _TOLERATED_SHARE if self._has_mostly_values else _TOLERATED_SHARE / 2
+        return max(share * self.model_error, self.surrogate.chosen.noise / 2, _LEAST_TOLERANCE)
+
+    @property
+    def _has_mostly_values(self) -> bool:
+        sides = self.surrogate.readings.side
+        return bool(2 * np.count_nonzero(sides) <= len(sides))
 
     def doubt(self, mean: Array, error: Array) -> Array:
         """How much a surrogate error matters at each point. It is small enough once the mean is under 1."""
         # Verdicts can place the threshold, but never say how far from it a point lies.
-        slack = 0.0 if self.surrogate.held_out_error is not None else 0.3 * (mean - self.threshold)
+        slack = 0.0 if self._has_mostly_values else 0.3 * (mean - self.threshold)
         return error**2 / (self.tolerance**2 + np.minimum(slack**2, self.model_error**2))
 
 
@@ -106,7 +116,8 @@ class Standing(WallObservation):
         return np.maximum(-self.margin(*self.predict(points)), 0)
 
     def log_likelihood(self, points: Array) -> Array:
-        return log_ndtr(self.margin(*self.predict(points)))
+        margin = self.margin(*self.predict(points))
+        return log_ndtr(np.maximum(margin, -_FAR)) + _FAR * np.minimum(margin + _FAR, 0)
 
     def doubt(self, mean: Array, error: Array) -> Array:
         misjudged = ndtr(-np.abs(self.margin(mean, error))) * error**2 / (error**2 + self.model_error**2)
@@ -187,7 +198,7 @@ class ShearEnvelope:
         return np.sqrt(np.einsum("ij,ij->i", gap @ np.linalg.inv(self.covariance), gap))
 
     def log_likelihood(self, points: Array) -> Array:
-        return -(self.misfit(points) ** 2) / 2
+        return -huber(_FAR, self.misfit(points))
 
 
 Observation = WallObservation | ShearEnvelope

@@ -25,7 +25,7 @@ Interval = tuple[float, float]
 
 
 class Narrowing(Table):
-    """What one observation did, given those before it. `misfit` is in standard deviations, at the best fit."""
+    """What one observation did, given those before it. `misfit` is the best fit's, in deviations."""
 
     observation: str
     kind: str
@@ -76,7 +76,7 @@ class Posterior(Table):
         return {parts[key][1]: column for key, column in columns.items() if parts[key][:-1] == [name]}
 
     def band(self, name: str) -> tuple[Array, Array, Array, Array] | None:
-        """Cohesions, with the 5th, 50th and 95th percentile of friction at each; None unless both are ranged."""
+        """Cohesions, with the 5th, 50th and 95th percentile of friction at each, if both are ranged."""
         cohesion, friction = (self.draws.get(f"{name}.{key}") for key in ("cohesion_kpa", "friction_deg"))
         if cohesion is None or friction is None:
             return None
@@ -115,7 +115,7 @@ def has_posterior(folder: str | PathLike[str]) -> bool:
 
 
 def load_posterior(folder: str | PathLike[str], established: bool = True) -> Posterior:
-    """The calibration in a campaign's folder. One that was refused is an error, unless `established` is off."""
+    """The calibration in a campaign's folder. A refused one is an error, unless `established` is off."""
     path = Path(folder) / SUMMARY_FILE
     if not path.is_file():
         raise InputError(

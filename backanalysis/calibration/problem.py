@@ -72,9 +72,11 @@ class Problem:
         walls = {MAIN: Wall(MAIN, case, case.parameters, {key: index for index, key in enumerate(ranged)})}
         for other in case.evidence.failures + case.evidence.standing:
             linked = load_case(case.folder / other.case)
-            if linked.data == case.data:
+            if any(
+                (wall.case.folder, wall.case.text) == (linked.folder, linked.text) for wall in walls.values()
+            ):
                 raise InputError(
-                    f"{case.source}: evidence: {other.name} is this same case; it counts already"
+                    f"{case.source}: evidence: {other.name}: the wall in {other.case} counts already"
                 )
             shared = shared_keys(case.parameters, case.sets, linked)
             parameters = linked.parameters | {key: case.parameters[key] for key in shared}

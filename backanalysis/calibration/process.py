@@ -58,17 +58,18 @@ def fit_process(mean: Array, covariance: Array, readings: Readings, noise: float
     noise_variance = noise**2 + readings.variance
     precision = np.where(bound, _LEAST_PRECISION, 1 / noise_variance)
     site = np.where(bound, 0.0, value)
-    previous = np.full(len(site), np.inf)
+    previous, unsettled = np.zeros(len(site)), bound.any()
     for sweep in range(_SWEEPS + 1):
         weights, whitener, held_mean, held_variance = _condition(covariance, site, precision)
         spread = np.sqrt(held_variance + noise_variance)
         z = (held_mean - value) / spread
-        if sweep == _SWEEPS or not bound.any() or np.abs(z - previous).max() < 0.01:
+        if sweep == _SWEEPS or not unsettled:
             break
-        previous = z
         target, target_precision = _match_moments(side[bound], z[bound], spread[bound], held_variance[bound])
         # All bounds move at once, so each takes half a step lest neighbours overshoot together.
         blended = (precision[bound] + target_precision) / 2
+        step = np.abs(blended - precision[bound]) / (blended + 1 / held_variance[bound])
+        previous, unsettled = z, step.max() > 0.004 or np.abs(z - previous).max() > 0.02
         pull = precision[bound] * site[bound] + target_precision * (held_mean[bound] + target)
         site[bound], precision[bound] = pull / 2 / blended, blended
     scores = np.where(bound, log_ndtr(side * z), -(z**2) / 2 - np.log(spread))

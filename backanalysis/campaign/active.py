@@ -12,7 +12,7 @@ from backanalysis.campaign.strategy import Batch, Context, Finding, Request, Ste
 
 _SPENT = (
     "The budget of runs was spent before the answer was steady. What remains of the surrogate's error is "
-    "carried into the intervals; raise campaign.max_ssr_runs (or max_runs, for a solver with no SRF) to narrow them."
+    "carried into the intervals; raise campaign.max_ssr_runs to narrow them (or max_runs, for plain runs)."
 )
 
 

@@ -159,7 +159,7 @@ class Planner:
         return failure.wall.values(row)
 
     def importance(self) -> dict[str, float]:
-        """Each parameter's share of the variation in SRF over the ranges, by Jansen's total-effect estimate."""
+        """Each parameter's share of the variation in SRF over the ranges, as Jansen's total effect."""
         (failure, *_), rng = self._caught_up()
         surrogate = failure.surrogate
         rows = spread_over(row_bounds(surrogate), 1024, rng)
