@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9"
 GREY, INK, GRID = "#8a939c", "#1d2630", "#e6e9ec"
-PALETTE = (BLUE, ORANGE, GREEN, PURPLE, RED, SKY, "#8c6d31", "#5e4fa2")
+PALETTE = (BLUE, ORANGE, GREEN, PURPLE, RED, "#5e4fa2", SKY, "#8c6d31")
 SHADES = (BLUE, "#c9c3c7", RED)
 FONT = "system-ui, 'Segoe UI', Helvetica, Arial, sans-serif"
 

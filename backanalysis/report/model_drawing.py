@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from backanalysis.solver import DisplacementField
 
 MAX_LISTED_BLOCKS = 25
+MAX_LABELLED_BLOCKS = 6
+JOINT_COLOURS = [colour for colour in PALETTE if colour not in (ORANGE, RED)]  # Those two are for blocks.
 CREASE_DEG = 30
 MECHANISM_SHIFT = 0.025  # Of the model's size.
 
@@ -53,7 +55,7 @@ def write_model_page(model: Model, path: Path, title: str = "", notes: Sequence[
 
 
 def joint_colour(index: int) -> str:
-    return PALETTE[index % len(PALETTE)]
+    return JOINT_COLOURS[index % len(JOINT_COLOURS)]
 
 
 def blocks_figure(model: Model, moving: Collection[str] = ()) -> Figure:
@@ -74,7 +76,8 @@ def blocks_figure(model: Model, moving: Collection[str] = ()) -> Figure:
         if len(trace := _shared_edges(mesh.joint_faces[mesh.joint_face_joint == index], skin)):
             edges.append(Edges(mesh.points[trace], name, joint_colour(index), 5))
     caption = f"Blocks, and the trace of each joint. Drag to rotate; click a name to hide it.{_offset(model)}"
-    return Figure("blocks", Scene(surfaces, edges, view_from_deg=view_azimuth(mesh)), caption, wide=True)
+    scene = Scene(surfaces, edges, view_from_deg=view_azimuth(mesh), labels=_block_labels(model))
+    return Figure("blocks", scene, caption, wide=True)
 
 
 def joints_figure(model: Model, wide: bool = False) -> Figure:
@@ -87,7 +90,7 @@ def joints_figure(model: Model, wide: bool = False) -> Figure:
     skin = np.concatenate([mesh.ground_faces, mesh.support_faces])
     surfaces.append(_surface(mesh.points, mesh.ground_faces, opacity=0.25))
     outline = Edges(mesh.points[_creases(mesh.points, skin)], colour=GREY)
-    scene = Scene(surfaces, [outline], view_from_deg=view_azimuth(mesh))
+    scene = Scene(surfaces, [outline], view_from_deg=view_azimuth(mesh), width=940 if wide else 460)
     return Figure("joints", scene, "The joints as modelled, seen through the ground.", wide)
 
 
@@ -150,6 +153,16 @@ def _role(block: Any, moving: Collection[str]) -> str:
     if block.supported:
         return "Rock"
     return "Removable" if block.removable else "Loose, not removable"
+
+
+def _block_labels(model: Model) -> list[tuple[str, Array]]:
+    """The names of the first removable blocks, each at the middle of its outcrop."""
+    labels, mesh = [], model.mesh
+    for index, block in enumerate(model.blocks):
+        if block.removable and len(faces := mesh.ground_faces[mesh.ground_face_block == index]):
+            areas = np.linalg.norm(_area_normals(mesh.points, faces), axis=1)
+            labels.append((block.name, np.average(mesh.points[faces].mean(axis=1), axis=0, weights=areas)))
+    return labels[:MAX_LABELLED_BLOCKS]
 
 
 def _bounding_joints(model: Model, block: int) -> list[str]:

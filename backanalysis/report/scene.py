@@ -18,7 +18,12 @@ if TYPE_CHECKING:
 ROCK = "#d9d4ca"
 CONTOURS = ("#e4e6e8", "#fbeaa6", "#fdd069", "#fca844", "#f57a2f", "#e04a26", "#b81f2a", "#7a0c2e")
 VIEW_ELEVATION_DEG = 24
-PIECES_ACROSS = 70
+PIECES_ACROSS = 90
+
+_TAG: Spec = {
+    "arrowprops": {"arrowstyle": "-", "lw": 0.6},
+    "bbox": {"fc": "w", "ec": "none", "alpha": 0.8, "pad": 1},
+}
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,8 @@ class Scene:
     edges: Sequence[Edges] = ()
     scale_label: str = ""
     view_from_deg: float = 150
+    labels: Sequence[tuple[str, Array]] = ()
+    width: int = 940
     height: int = 480
 
     def spec(self) -> Spec:
@@ -65,8 +72,22 @@ class Scene:
             f"{letter}axis": axis | {"title": {"text": f"{name} (m)", "font": {"size": 11}}}
             for letter, name in zip("xyz", ("East", "North", "Up"), strict=True)
         }
-        scene["aspectratio"] = _xyz(1.9 * np.maximum(extent / np.linalg.norm(extent), 0.01))
-        scene["camera"] = {"eye": _xyz(2.15 * self._frame()[2]), "center": _xyz(np.array([0, 0, -0.17]))}
+        box = 1.9 * np.maximum(extent / np.linalg.norm(extent), 0.01)
+        centre = -0.13 * (np.abs(self._frame()[1]) @ box) * self._frame()[1]
+        scene["aspectratio"] = _xyz(box)
+        scene["camera"] = {
+            "eye": _xyz(centre + self._distance(box) * self._frame()[2]),
+            "center": _xyz(centre),
+        }
+        tag = {
+            "ax": 0,
+            "ay": -30,
+            "arrowwidth": 1,
+            "arrowhead": 0,
+            "bgcolor": "#ffffffcc",
+            "font": {"size": 11},
+        }
+        scene["annotations"] = [_xyz(point) | tag | {"text": literal(text)} for text, point in self.labels]
         layout = {"scene": scene, "margin": {"l": 0, "r": 0, "t": 0, "b": 0}}
         return {"data": traces, "layout": base_layout(self.height) | layout}
 
@@ -97,50 +118,80 @@ class Scene:
         right = np.array([-np.cos(azimuth), np.sin(azimuth), 0])
         return np.array([right, np.cross(towards, right), towards])
 
+    def _distance(self, box: Array) -> float:
+        """How far off plotly's camera, which sees 45 degrees, must stand to hold the box and its labels."""
+        right, up, towards = np.abs(self._frame()) @ box / 2
+        reach = max(1.25 * up, 1.35 * right * self.height / self.width)
+        return float(reach / np.tan(np.radians(22.5)) + 0.55 * towards)
+
     def draw(self, figure: Figure) -> None:
-        """Paint from back to front. Large faces are cut small first, or their order would be wrong."""
         from matplotlib.cm import ScalarMappable
-        from matplotlib.collections import PolyCollection
-        from matplotlib.colors import ListedColormap, Normalize, to_rgba
+        from matplotlib.collections import LineCollection
+        from matplotlib.colors import ListedColormap, Normalize
         from matplotlib.patches import Patch
 
         frame = self._frame()
+        seen = np.concatenate([surface.points for surface in self.surfaces]) @ frame.T
+        corner, piece = seen.min(axis=0), np.ptp(seen, axis=0).max() / PIECES_ACROSS
+        triangles = [(surface.points @ frame.T - corner)[surface.triangles] for surface in self.surfaces]
         scale = ScalarMappable(Normalize(0, self._peak()), ListedColormap(CONTOURS))
-        piece = np.ptp(np.concatenate([s.points for s in self.surfaces]), axis=0).max() / PIECES_ACROSS
-        shapes, fills, strokes, widths = [], [], [], []
-        for surface in self.surfaces:
-            values = np.zeros(len(surface.points)) if surface.values is None else surface.values
-            corners = _subdivided(np.c_[surface.points @ frame.T, values][surface.triangles], piece)
-            fill = np.tile(to_rgba(surface.colour), (len(corners), 1))
-            if surface.values is not None:
-                fill = np.asarray(scale.to_rgba(corners[:, :, 3].mean(axis=1)))
-            fill[:, :3] *= _light(corners[:, :, :3])[:, None]
-            fill[:, 3] = surface.opacity
-            shapes.append(corners[:, :, :3])
-            fills.append(fill)
-            strokes.append(fill)
-            widths.append(np.full(len(fill), 0.3 * (surface.opacity == 1)))
-        for edges in self.edges:
-            pieces = _subdivided((edges.segments @ frame.T)[:, [0, 1, 1]], piece) + [0, 0, 1.2 * piece]
-            shapes.append(pieces)
-            fills.append(np.zeros((len(pieces), 4)))
-            strokes.append(np.tile(to_rgba(edges.colour), (len(pieces), 1)))
-            widths.append(np.full(len(pieces), 0.35 * edges.width))
-        order = np.argsort(np.concatenate(shapes)[:, :, 2].mean(axis=1))
-        shape, fill, stroke, width = (
-            np.concatenate(part)[order] for part in (shapes, fills, strokes, widths)
-        )
-        axes = figure.add_subplot(
-            aspect="equal", yticks=[], xlabel=f"Metres, seen from {self.view_from_deg % 360:03.0f}°"
-        )
+        label = f"Metres, seen from {self.view_from_deg % 360:03.0f}°"
+        axes = figure.add_subplot(aspect="equal", yticks=[], xlabel=label)
         axes.spines["left"].set_visible(False)
-        outlines: Any = shape[:, :, :2] - shape[:, :, :2].min(axis=(0, 1))
-        axes.add_collection(PolyCollection(outlines, fc=fill, ec=stroke, lw=width, rasterized=True))
+        axes.add_collection(_painted(self.surfaces, triangles, scale, piece))
+        opaque = [
+            each for each, surface in zip(triangles, self.surfaces, strict=True) if surface.opacity == 1
+        ]
+        for edges in self.edges:
+            pieces = _shortened(edges.segments @ frame.T - corner, piece / 2)
+            shown: Any = pieces[_visible(pieces.mean(axis=1), np.concatenate(opaque), piece / 50), :, :2]
+            axes.add_collection(
+                LineCollection(shown, color=edges.colour, lw=0.3 * edges.width, capstyle="round")
+            )
+        for text, point in self.labels:
+            x, y, _ = frame @ point - corner
+            axes.annotate(text, (x, y), (0, 22), textcoords="offset points", ha="center", size=8, **_TAG)
         axes.autoscale_view()
         if any(surface.values is not None for surface in self.surfaces):
             figure.colorbar(scale, ax=axes, label=self.scale_label, shrink=0.7)
         parts: list[Surface | Edges] = [*self.surfaces, *self.edges]
         draw_legend(figure, [(Patch(color=part.colour), part.name) for part in parts if part.name])
+
+
+def _painted(surfaces: Sequence[Surface], triangles: Sequence[Array], scale: Any, piece: float) -> Any:
+    """Triangles from back to front. Large ones are cut small first, or their order would be wrong."""
+    from matplotlib.collections import PolyCollection
+    from matplotlib.colors import to_rgba
+
+    shapes, fills = [], []
+    for surface, corners in zip(surfaces, triangles, strict=True):
+        if surface.values is None:
+            pieces = _subdivided(corners, piece)
+            fill = np.tile(to_rgba(surface.colour, surface.opacity), (len(pieces), 1))
+        else:
+            pieces = _subdivided(np.dstack([corners, surface.values[surface.triangles]]), piece)
+            fill = scale.to_rgba(pieces[:, :, 3].mean(axis=1), surface.opacity)
+        fill[:, :3] *= _light(pieces[:, :, :3])[:, None]
+        shapes.append(pieces[:, :, :3])
+        fills.append(fill)
+    order = np.argsort(np.concatenate(shapes)[:, :, 2].mean(axis=1))
+    outlines: Any = np.concatenate(shapes)[order, :, :2]
+    return PolyCollection(outlines, fc=np.concatenate(fills)[order], lw=0, antialiased=False, rasterized=True)
+
+
+def _visible(points: Array, triangles: Array, margin: float) -> Array:
+    """Whether no triangle lies more than `margin` in front of each point. Depth is the third coordinate."""
+    flat = np.dstack([triangles[:, :, :2], np.ones((len(triangles), 3))])
+    facing = np.abs(np.linalg.det(flat)) > margin**2 / 100
+    to_weights, depths = np.linalg.inv(flat[facing]), triangles[facing, :, 2]
+    low, high = flat[facing, :, 0].min(axis=1), flat[facing, :, 0].max(axis=1)
+    visible = np.ones(len(points), dtype=bool)
+    for strip in filter(len, np.array_split(np.argsort(points[:, 0]), 1 + len(points) // 50)):
+        near = (high >= points[strip[0], 0]) & (low <= points[strip[-1], 0])
+        weights = np.c_[points[strip, :2], np.ones(len(strip))] @ to_weights[near]
+        in_front = (weights * depths[near, None]).sum(axis=2) > points[strip, 2] + margin
+        visible[strip] = ~((weights >= -1e-9).all(axis=2) & in_front).any(axis=0)
+    return visible
 
 
 def _xyz(vector: Array) -> dict[str, float]:
@@ -169,6 +220,15 @@ def _subdivided(corners: Array, longest: float) -> Array:
         a, b, c = np.take_along_axis(corners[~small], turned[:, :, None], axis=1).transpose(1, 0, 2)
         corners = np.concatenate([np.stack([a, (a + b) / 2, c], 1), np.stack([(a + b) / 2, b, c], 1)])
     return np.concatenate(done)
+
+
+def _shortened(segments: Array, longest: float) -> Array:
+    steps = segments[:, 1] - segments[:, 0]
+    counts = 1 + (np.linalg.norm(steps, axis=1) // longest).astype(int)
+    owner = np.repeat(np.arange(len(segments)), counts)
+    place = np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
+    shares = (place[:, None] + [0, 1]) / counts[owner, None]
+    return segments[owner, :1] + shares[:, :, None] * steps[owner, None]
 
 
 def _light(corners: Array) -> Array:
