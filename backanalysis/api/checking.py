@@ -60,7 +60,8 @@ def check_case(case: Case, converge: bool, drawing: Path | None) -> Checked:
         )
     checked = Checked(lines=list(_describe_inputs(case)))
     if case.has_geometry:
-        model = case.model(coarse=True)
+        model = SlopeModel(case, coarse=True)
+        case.warned.update(model.warnings)
         checked.lines += model.notes
         checked.warnings += model.warnings
         if _is_fully_described(case):

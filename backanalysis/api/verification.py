@@ -7,16 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from backanalysis.api.single_run import describe_movement, describe_srf, solve_once
+from backanalysis.api.single_run import describe_srf, solve_once
+from backanalysis.case import Case
 from backanalysis.case.published import PublishedCase, read_published
 from backanalysis.case.rigid import RigidBlocks
 from backanalysis.errors import InputError
 from backanalysis.events import Progress, emit
-from backanalysis.solver import find_adapter
+from backanalysis.solver import Outcome, find_adapter
 
 REFERENCE_SOLVER = "limit-equilibrium"
 # Published bands are meant for rigid blocks. A meshed solver must come this close to limit equilibrium.
 MESH_ALLOWANCE = 0.01
+# It may be lower by this much if it shows that the block rotates or that a joint opens.
+EXPLAINED_ALLOWANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Verification:
     computed: float | None
     ok: bool
     evidence: str = ""
+    explained: bool = False
     note: str = ""
     values: dict[str, Comparison] = field(default_factory=dict)
 
@@ -61,11 +65,15 @@ def describe_verifications(results: list[Verification]) -> list[str]:
     lines = [f"{'Case':{width}}  Expected  Computed  Result"]
     for result in results:
         computed = "-" if result.computed is None else f"{result.computed:.4f}"
-        verdict = "ok" if result.ok else "FAILED"
-        recalled = " (answer recalled, not read from its source)" if result.evidence == "recalled" else ""
+        verdict = "explained" if result.explained else "ok" if result.ok else "FAILED"
+        recalled = "*" if result.evidence == "recalled" else " "
         note = f": {result.note}" if result.note else ""
-        lines.append(f"{result.name:{width}}  {result.expected:8g}  {computed:>8}  {verdict}{recalled}{note}")
-    return [*lines, f"{sum(result.ok for result in results)} of {len(results)} passed."]
+        lines.append(f"{result.name:{width}}  {result.expected:8g}{recalled} {computed:>8}  {verdict}{note}")
+    if any(result.evidence == "recalled" for result in results):
+        lines.append("* Recalled, not read from the publication.")
+    explained = sum(result.explained for result in results)
+    lower = f", {explained} of them lower than limit equilibrium for the reason given" if explained else ""
+    return [*lines, f"{sum(result.ok for result in results)} of {len(results)} passed{lower}."]
 
 
 def _by_rigid_blocks(published: PublishedCase, result: Verification) -> Verification:
@@ -97,12 +105,37 @@ def _by_solver(published: PublishedCase, solver: str, rigid: Verification) -> Ve
     if outcome.srf is None or rigid.computed is None:
         why = f"SRF {describe_srf(outcome)}" + (f" ({outcome.message})" if outcome.message else "")
         return replace(rigid, computed=outcome.srf, ok=False, note=rigid.note or why)
-    notes = [f"limit equilibrium: {rigid.note}"] if rigid.note else []
-    if abs(outcome.srf - rigid.computed) > MESH_ALLOWANCE * rigid.computed:
-        movements = dict.fromkeys(describe_movement(moving.mode, moving.joints) for moving in outcome.moving)
-        how = "".join(f"; the block {movement}" for movement in movements)
-        notes.append(f"more than {MESH_ALLOWANCE:.0%} from limit equilibrium's {rigid.computed:.4f}{how}")
-    return replace(rigid, computed=outcome.srf, ok=not notes, note="; ".join(notes))
+    result = replace(rigid, computed=outcome.srf)
+    if not rigid.ok:
+        return replace(result, note=f"limit equilibrium: {rigid.note}")
+    if _agree(outcome.srf, rigid.computed):
+        return result
+    change = outcome.srf / rigid.computed - 1 if rigid.computed else np.inf
+    note = f"{change:+.1%} from limit equilibrium's {rigid.computed:.4f}"
+    cause = _why_weaker(published, solver, outcome) if -EXPLAINED_ALLOWANCE <= change < 0 else None
+    return replace(result, ok=bool(cause), explained=bool(cause), note=f"{note}; {cause}" if cause else note)
+
+
+def _why_weaker(published: PublishedCase, solver: str, outcome: Outcome) -> str | None:
+    """A cause, shown by the solver itself, that limit equilibrium cannot model."""
+    if any(moving.mode == "rotates" for moving in outcome.moving):
+        return "the block rotates"
+    wet = published.case(solver)
+    dry = published.model_copy(update={"inputs": published.inputs | {"water": {"model": "dry"}}}).case(solver)
+    no_cohesion = {key: 0.0 for key in wet.parameters if key.endswith(".cohesion_kpa")}
+    if wet.water and _agrees_with_rigid_blocks(wet, no_cohesion) and _agrees_with_rigid_blocks(dry, {}):
+        return "water opens part of a joint, which loses its cohesion (dry, or cohesionless, the two agree)"
+    return None
+
+
+def _agrees_with_rigid_blocks(case: Case, overrides: dict[str, float]) -> bool:
+    parameters = case.values(overrides)
+    srf = solve_once(case, parameters, ssr=True).srf
+    return srf is not None and _agree(srf, RigidBlocks(case.model(coarse=True)).factors(parameters).min())
+
+
+def _agree(srf: float, rigid_factor: float) -> bool:
+    return abs(srf - rigid_factor) <= MESH_ALLOWANCE * rigid_factor
 
 
 def _measurements(rigid: RigidBlocks, parameters: dict[str, float]) -> dict[str, float | str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from backanalysis.case.materials import Domain, JointSet, Point, RockTable
 from backanalysis.case.parameters import Parameter, checked_number
 from backanalysis.case.slope_model import SlopeModel
 from backanalysis.errors import InputError
+from backanalysis.events import Note, emit
 from backanalysis.slope.model import Strength
 
 ELASTIC_SOLVERS = ("fe", "sfepy")
@@ -64,6 +65,8 @@ class Case:
     surcharges: dict[str, Surcharge]
     initial_stress: InitialStress | None
     points: dict[str, Point]
+    # Warnings already given, since one command may cut the slope several times.
+    warned: set[str] = field(default_factory=set, repr=False)
 
     @cached_property
     def ranged(self) -> dict[str, Parameter]:
@@ -116,4 +119,9 @@ class Case:
 
     def model(self, mesh_size_m: float | None = None, coarse: bool = False) -> SlopeModel:
         """Cut and mesh the slope. `coarse` gives the cheapest mesh that holds the geometry exactly."""
-        return SlopeModel(self, mesh_size_m, coarse)
+        model = SlopeModel(self, mesh_size_m, coarse)
+        for text in model.warnings:
+            if text not in self.warned:
+                self.warned.add(text)
+                emit(Note(text, warning=True))
+        return model

@@ -16,9 +16,9 @@ from backanalysis.files.settings import Table, validate
 
 MAX_FILE_BYTES = 10_000_000
 
-# The published answers are for rigid blocks, so any stiff rock on softer joints will do.
-_ELASTIC_ROCK = {"young_modulus_gpa": 20, "poisson_ratio": 0.25}
-_ELASTIC_JOINT = {"normal_stiffness_mpa_m": 100, "stiffness_ratio": 0.1}
+# The published answers are for rigid blocks, so a meshed solver gets very stiff rock on soft joints.
+_ELASTIC_ROCK = {"young_modulus_gpa": 100, "poisson_ratio": 0.25}
+_ELASTIC_JOINT = {"normal_stiffness_mpa_m": 10, "stiffness_ratio": 0.1}
 # A section is modelled as a slab that faces south, this thick for its height, so that it meshes well.
 _SECTION_FACES_DEG = 180
 _SECTION_THICKNESS = 0.1

@@ -35,6 +35,7 @@ class SlopeModel:
         self.case = case
         boundaries = [(domain.inward_normal, domain.point) for domain in case.domains.values()]
         cut = case.geometry.cut(mesh_size_m, coarse, boundaries)
+        self.mesh_size_m = cut.mesh_size_m
         self.blocks = cut.blocks
         self.origin = np.asarray(cut.origin, float)
         self.observed_blocks: frozenset[int] | None = cut.observed_blocks

@@ -43,12 +43,6 @@ def movable_groups(is_loose: Sequence[bool], sides: Array, normals: Array) -> Gr
     return Groups(tuple(members), is_complete)
 
 
-def movable_blocks(is_loose: Sequence[bool], sides: Array, normals: Array) -> list[bool]:
-    """Whether each block belongs to any such group."""
-    searches = [_dragged(is_loose, sides, normals @ line) for line in _lines(normals)]
-    return [any(dragged[block] for dragged in searches) for block in range(len(is_loose))]
-
-
 def _lines(normals: Array) -> Array:
     planes = normals[np.unique(normals.round(8), axis=0, return_index=True)[1]]
     first, second = np.triu_indices(len(planes), 1)

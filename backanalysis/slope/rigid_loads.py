@@ -29,7 +29,7 @@ class _Quadrature:
         longest = np.linalg.norm(triangles - np.roll(triangles, 1, axis=1), axis=2).max(1)
         divisions = longest / spacing_m
         divisions = np.ceil(divisions * min(1.0, np.sqrt(_MAX_POINTS / (divisions**2).sum()))).astype(int)
-        rules = {n: _subtriangle_centres(n) for n in set(divisions.tolist())}
+        rules = {n: subtriangle_centres(n) for n in set(divisions.tolist())}
         points = np.vstack([rules[n] @ corners for n, corners in zip(divisions, triangles, strict=True)])
         counts = divisions**2
         return cls(points, np.repeat(np.arange(len(counts)), counts), counts.cumsum() - counts, counts)
@@ -38,7 +38,7 @@ class _Quadrature:
         return np.add.reduceat(values, self.starts) / self.counts
 
 
-def _subtriangle_centres(divisions: int) -> Array:
+def subtriangle_centres(divisions: int) -> Array:
     """Barycentric centroids of the `divisions`**2 equal triangles that tile one."""
     steps = np.indices((divisions, divisions)).reshape(2, -1).T
     upright, inverted = steps[steps.sum(1) < divisions] + 1 / 3, steps[steps.sum(1) < divisions - 1] + 2 / 3

@@ -6,10 +6,16 @@ import pytest
 
 import backanalysis
 from backanalysis.case import parse_case
+from backanalysis.case.rigid import RigidBlocks
 from backanalysis.errors import InputError
+from backanalysis.solver import Movement, Outcome
 
 RIGID = ("--solver", "limit-equilibrium")
 CLOSED_FORMS = Path(backanalysis.__file__).parent / "case" / "closed_forms.json"
+
+
+def saturated_wedge():
+    return next(c for c in json.loads(CLOSED_FORMS.read_text())["cases"] if c["name"] == "wedge_saturated")
 
 
 @pytest.fixture
@@ -84,7 +90,7 @@ def test_limit_equilibrium_gives_every_published_value(shared):
 
 
 def test_a_wrong_or_unknown_value_or_shape_fails_verification(cli, tmp_path):
-    wedge = next(c for c in json.loads(CLOSED_FORMS.read_text())["cases"] if c["name"] == "wedge_saturated")
+    wedge = saturated_wedge()
     changes = [{"factor_of_safety": 1.14}, {"volume_m3": 1800}, {"mode": "joint1"}, {"colour": "red"}]
     cases = [wedge | {"expected": wedge["expected"] | change} for change in changes]
     cases.append(wedge | {"inputs": wedge["inputs"] | {"geometry": "circular"}})
@@ -102,3 +108,20 @@ def test_a_solver_with_its_own_model_is_not_passed():
     assert {(result.ok, result.computed) for result in backanalysis.verify(solver="command")} == {
         (False, None)
     }
+
+
+def test_finite_elements_agree_with_the_bundled_closed_forms():
+    results = backanalysis.verify(solver="fe")
+    assert [result.computed for result in results] == pytest.approx([r.expected for r in results], rel=0.002)
+    assert all(result.ok and not result.explained for result in results)
+
+
+@pytest.mark.parametrize(("error", "mode"), [(0.97, "slides"), (1.03, "rotates"), (0.9, "rotates")])
+def test_a_solver_that_is_simply_off_is_not_explained_away(monkeypatch, tmp_path, error, mode):
+    def biased(case, parameters, ssr):
+        factor = RigidBlocks(case.model(coarse=True)).factors(parameters).min()
+        return Outcome("stable", srf=error * factor, moving=(Movement("wedge", 1, mode),))
+
+    monkeypatch.setattr("backanalysis.api.verification.solve_once", biased)
+    (tmp_path / "cases.json").write_text(json.dumps({"cases": [saturated_wedge()]}))
+    assert not backanalysis.verify(tmp_path / "cases.json", solver="fe")[0].ok
