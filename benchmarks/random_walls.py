@@ -34,7 +34,7 @@ stiffness_ratio = 0.1
 """
 CAUSES = (
     "no block is removable",
-    "no removable block is this large",
+    "no removable block is as large",
     "locked",
     "misses the slope",
     "one plane",
@@ -67,16 +67,20 @@ def write_wall(seed: int, folder: Path) -> Path:
         if random.random() < 0.15:
             joint["radius_m"] = random.uniform(0.3, 3) * height_m
         tables.append(("[[joints]]", joint))
-    lines = [
-        line for head, keys in tables for line in (head, *(f"{k} = {json.dumps(v)}" for k, v in keys.items()))
-    ]
     path = folder / "case.toml"
-    path.write_text("\n".join(lines) + MATERIALS, encoding="utf-8")
+    path.write_text(case_text(tables), encoding="utf-8")
     return path
 
 
+def case_text(tables: list[tuple[str, dict]]) -> str:
+    lines = (
+        line for head, keys in tables for line in (head, *(f"{k} = {json.dumps(v)}" for k, v in keys.items()))
+    )
+    return "\n".join(lines) + MATERIALS
+
+
 def _joints(random: np.random.Generator, height_m: float, face_dip: float) -> list[tuple]:
-    """Each joint's dip, its dip direction from the face's, and a point. The first two tend to form a wedge."""
+    """Each joint's dip, its turn from the face, and a point. The first two tend to form a wedge."""
     rise = random.choice([0, 0.001, -0.001, 0.06, random.uniform(0, 0.15) * height_m])
     tip = np.array([0, rise / np.tan(np.radians(face_dip)), rise])
     joints = [(random.uniform(30, 65), side * random.uniform(30, 75), tip) for side in (-1, 1)]

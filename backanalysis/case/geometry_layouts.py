@@ -141,7 +141,8 @@ def _benches(slope: BenchedSlope, placed: Sequence[PlacedJoint]) -> Layout:
         least[1:], most[1] = least[1:].clip(max=0), max(most[1], width)
         return solids.benched_wall(profile, np.maximum(least - spare, low), np.minimum(most + spare, high))
 
-    return Layout(frame, solids.benched_wall(profile, low, high), joints, trimmed=trimmed, notes=notes)
+    whole = solids.benched_wall(profile, low, high)
+    return Layout(frame, whole, joints, resolved_m3=(height / 1000) ** 3, trimmed=trimmed, notes=notes)
 
 
 def _survey(slope: SurveyedSlope, placed: Sequence[PlacedJoint], folder: Path) -> Layout:
@@ -166,7 +167,7 @@ def _survey(slope: SurveyedSlope, placed: Sequence[PlacedJoint], folder: Path) -
     if section.gaps.any():
         place = frame.place(section.grid.reshape(-1, 3)[section.gaps.argmax()])
         warnings.append(
-            f"The survey leaves {np.mean(section.gaps > 0):.0%} of the section bare, away from the blocks, "
+            f"The survey leaves {max(np.mean(section.gaps > 0), 0.01):.0%} of the section bare, away from the blocks, "
             f"as at {place}. The ground there is guessed."
         )
     failed_m3 = None
@@ -174,5 +175,11 @@ def _survey(slope: SurveyedSlope, placed: Sequence[PlacedJoint], folder: Path) -
         after = read_surface(folder / slope.after, slope.units)
         failed_m3 = section.lost_volume(after, facets.near, facets.tolerance_m / 2)
     return Layout(
-        frame, facets.solid(section), joints, notes=notes, warnings=warnings, failed_volume_m3=failed_m3
+        frame,
+        facets.solid(section),
+        joints,
+        resolved_m3=(2 * facets.tolerance_m) ** 3,
+        notes=notes,
+        warnings=warnings,
+        failed_volume_m3=failed_m3,
     )

@@ -115,6 +115,10 @@ class Assembly:
         normals = self._normals[self.contacts[:, 2]]
         return _can_move(self.supported, self.contacts[:, :2], normals, _trial_directions(normals))
 
+    def can_descend(self, down: Array) -> bool:
+        normals = self._normals[self.contacts[:, 2]]
+        return bool(_can_move(self.supported, self.contacts[:, :2], normals, _downhill(normals, down)).any())
+
     def held_by_edge(self, down: Array) -> Array:
         """The supported blocks at the surface that could move downhill, were the model's sides smooth."""
         on_side = self.pieces.kinds == SIDE
@@ -123,9 +127,9 @@ class Assembly:
         beyond = np.column_stack([walls[:, 0].astype(int), np.full(len(walls), self.count)])
         sides = np.vstack([self.contacts[:, :2], beyond])
         normals = np.vstack([self._normals[self.contacts[:, 2]], walls[:, 1:]])
-        directions = _trial_directions(normals)
-        downhill = directions[directions @ down > 1e-3]
-        slides = _can_move(np.append(self.touching(BASE), True), sides, normals, downhill)[:-1]
+        slides = _can_move(np.append(self.touching(BASE), True), sides, normals, _downhill(normals, down))[
+            :-1
+        ]
         return slides & self.supported & self.touching(GROUND)
 
     def touching(self, kind: int) -> Array:
@@ -198,6 +202,11 @@ def _trial_directions(normals: Array) -> Array:
     lengths = np.linalg.norm(lines, axis=1)
     lines = lines[lengths > 1e-6] / lengths[lengths > 1e-6, None]
     return np.vstack([lines, -lines])
+
+
+def _downhill(normals: Array, down: Array) -> Array:
+    directions = _trial_directions(normals)
+    return directions[directions @ down > 1e-3]
 
 
 def _can_move(is_held: Array, sides: Array, normals: Array, directions: Array) -> Array:

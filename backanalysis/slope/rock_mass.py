@@ -19,9 +19,6 @@ MAX_FINE_FACES = 40_000
 DEFAULT_FACES = 420
 FEWEST_FACES_ON_A_BLOCK = 30
 SLIVER_SHARE = 0.01
-_LOCKED = (
-    "Intact rock is elastic in this model, so there is no SRF, and nothing here shows the slope to be safe"
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +26,14 @@ class Layout:
     """A slope before it is cut.
 
     `trimmed(corners)` gives a smaller solid around the removable blocks, once their corners are known.
+    Blocks under `resolved_m3` are artefacts of the description, and are treated as slivers.
     """
 
     frame: Frame
     solid: Solid
     joints: Sequence[Joint]
     block_names: Sequence[str] = ()
+    resolved_m3: float = 0.0
     trimmed: Callable[[Array], Solid] | None = None
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
@@ -74,9 +73,11 @@ def cut_rock(
     _refuse_twins(layout)
     with open_cutter() as cutter:
         assembly, held, unfinished = _find_blocks(cutter, layout, interfaces)
-        assembly, welded, removed = without_slivers(assembly, observed.min_volume_m3)
+        least_m3 = max(observed.min_volume_m3, layout.resolved_m3)
+        assembly, welded, removed = without_slivers(assembly, least_m3)
         if not assembly.removable.any():
-            raise GeometryError("failure.min_volume_m3: no removable block is this large")
+            field = "failure.min_volume_m3" if observed.min_volume_m3 == least_m3 else "joints"
+            raise GeometryError(f"{field}: no removable block is as large as {_volume(least_m3)}")
         assembly = assembly.in_order()
         names = layout.block_names or [f"block {number}" for number in range(1, assembly.count + 1)]
         blocks = assembly.blocks(layout.frame, names)
@@ -116,7 +117,7 @@ def _find_blocks(
             "keep those near the failure"
         )
     unfinished = sorted(joints[index].name for index in dangling if joints[index].outline is not None)
-    if not assembly.removable.any():
+    if not assembly.removable.any() or (unfinished and not assembly.can_descend(layout.frame.down)):
         raise _nothing_moves(assembly, unfinished, layout.frame.down)
     held = [assembly.description(block) for block in np.flatnonzero(assembly.held_by_edge(layout.frame.down))]
     if layout.trimmed:
@@ -126,11 +127,17 @@ def _find_blocks(
     return assembly, sorted(held), unfinished
 
 
+def _locked(field: str, unfinished: Sequence[str]) -> Locked:
+    return Locked(
+        f"{field}: the block is locked by the intact rock beyond the end of {_listed(unfinished)}. That rock is "
+        "elastic in this model, so there is no SRF, and nothing here shows the slope to be safe. To let it "
+        "break, extend the joints and give their set a bridge_fraction"
+    )
+
+
 def _nothing_moves(assembly: Assembly, unfinished: Sequence[str], down: Array) -> Exception:
     if unfinished:
-        return Locked(
-            f"joints: the rock is locked, since {_listed(unfinished)} end in intact rock. {_LOCKED}"
-        )
+        return _locked("joints", unfinished)
     cause = "the joints free no block that could leave the slope; check their orientations and positions"
     if assembly.held_by_edge(down).any():
         cause = (
@@ -154,11 +161,9 @@ def _observed_blocks(
     if found and assembly.removable[found].all():
         return frozenset(found)
     if unfinished and (found or key == "joints"):
-        raise Locked(
-            f"failure.{key}: that rock is locked: {_listed(unfinished)} end in intact rock. {_LOCKED}"
-        )
+        raise _locked(f"failure.{key}", unfinished)
     cause = f"{blocks[found[0]].name} is not removable" if found else "matches no removable block"
-    choices = [f"{b.name} ({b.volume_m3:,.0f} m3, {b.description})" for b in blocks if b.removable]
+    choices = [f"{b.name} ({_volume(b.volume_m3)}, {b.description})" for b in blocks if b.removable]
     raise GeometryError(f"failure.{key}: {cause}; the removable ones are {_listed(choices)}")
 
 
@@ -219,7 +224,7 @@ def _warnings(blocks: Sequence[Block], held: Sequence[str], unfinished: Sequence
     if slivers := [b for b in blocks if b.removable and b.volume_m3 < SLIVER_SHARE * largest]:
         yield (
             f"Slivers may fail before the block of interest: "
-            f"{_listed([f'{b.name} ({b.volume_m3:.3g} m3)' for b in slivers])}. "
+            f"{_listed([f'{b.name} ({_volume(b.volume_m3)})' for b in slivers])}. "
             "Set failure.min_volume_m3 to leave them out."
         )
     if held:
@@ -244,13 +249,17 @@ def _notes(
 ) -> Iterator[str]:
     for volumes, fate in ((welded, "welded to a loose neighbour"), (removed, "taken away")):
         if volumes:
-            yield f"Blocks under the least volume {fate}: {len(volumes)}, of {sum(volumes):,.3g} m3 in all."
+            yield f"Slivers {fate}: {len(volumes)}, of {_volume(sum(volumes))} in all."
     if failed_m3 is not None:
         modelled = sum(b.volume_m3 for i, b in enumerate(blocks) if (i in chosen if chosen else b.removable))
         yield (
-            f"The surveys show a failed volume of {failed_m3:,.0f} m3; "
-            f"the model's {'observed' if chosen else 'removable'} rock has {modelled:,.0f} m3."
+            f"The surveys show a failed volume of {_volume(failed_m3)}; "
+            f"the model's {'observed' if chosen else 'removable'} rock has {_volume(modelled)}."
         )
+
+
+def _volume(volume_m3: float) -> str:
+    return f"{volume_m3:,.0f} m3" if volume_m3 >= 100 else f"{volume_m3:.3g} m3"
 
 
 def _listed(names: Sequence[str], most: int = 8) -> str:

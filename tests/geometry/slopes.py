@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from backanalysis.case.geometry import parse_geometry
+from benchmarks.random_walls import case_text
 
 
 def joint(name, orientation, point=None, **more):
@@ -63,6 +64,13 @@ def geometry(tables, folder=Path(), **changes):
 
 def cut(tables, folder=Path(), **changes):
     return geometry(tables, folder, **changes).cut(coarse=True)
+
+
+def write_case(tables, folder):
+    """A whole case file, in which every joint has the same strength."""
+    heads = [(f"[{name}]", keys) for name, keys in tables.items() if name != "joints"]
+    (folder / "case.toml").write_text(case_text([*heads, *(("[[joints]]", j) for j in tables["joints"])]))
+    return folder / "case.toml"
 
 
 def tet_volumes(mesh):

@@ -1,0 +1,138 @@
+"""Every format of survey gives the same points, and the same block."""
+
+import ezdxf
+import numpy as np
+import pytest
+import rasterio
+import trimesh
+from ezdxf.render import MeshBuilder
+
+from backanalysis.errors import InputError
+from backanalysis.events import listening
+from backanalysis.files.surfaces import read_surface
+from backanalysis.slope.overburden import area_vectors
+
+UTM = np.array([512_400.125, 7_461_200.375, 310.0])
+POINTS = UTM + [[x, y, 0.5 * x + y * y / 8] for y in (4, 2, 0) for x in (0, 2, 4, 6)]
+QUADS = [[n, n + 4, n + 5, n + 1] for n in (0, 1, 2, 4, 5, 6)]
+TRIANGLES = [triangle for a, b, c, d in QUADS for triangle in ([a, b, c], [a, c, d])]
+
+
+def dxf(draw, fmt="asc", units=6):
+    def write(path):
+        drawing, mesh = ezdxf.new(units=units), MeshBuilder()
+        mesh.add_mesh(POINTS.tolist(), QUADS)
+        draw(mesh, drawing.modelspace())
+        drawing.saveas(path, fmt=fmt)
+
+    return write
+
+
+def faces_and_a_label(mesh, space):
+    mesh.render_3dfaces(space)
+    space.add_text("north wall")
+
+
+def windows_dxf(path):
+    dxf(MeshBuilder.render_3dfaces)(path)
+    path.write_bytes(path.read_bytes().replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))
+
+
+def export(kind):
+    return lambda path: trimesh.Trimesh(POINTS, TRIANGLES, process=False).export(path, kind)
+
+
+def ply(path):
+    head = f"ply\nformat ascii 1.0\nelement vertex {len(POINTS)}\n"
+    head += "".join(f"property double {axis}\n" for axis in "xyz")
+    head += f"element face {len(QUADS)}\nproperty list uchar int vertex_indices\nend_header\n"
+    rows = [*POINTS.tolist(), *([4, *quad] for quad in QUADS)]
+    path.write_text(head + "".join(" ".join(map(str, row)) + "\n" for row in rows))
+
+
+def grid(driver, crs=None):
+    def write(path):
+        transform = rasterio.Affine(2, 0, UTM[0] - 1, 0, -2, UTM[1] + 5)
+        with rasterio.open(path, "w", driver, 4, 3, 1, crs, transform, "float32") as file:
+            file.write(POINTS[:, 2].reshape(1, 3, 4))
+
+    return write
+
+
+def spreadsheet(path):
+    rows = [f"{n};{y};{x};{z}".replace(".", ",") for n, (x, y, z) in enumerate(POINTS.tolist())]
+    path.write_text("\n".join(["Pit survey", "", "ID;Northing (m);Easting (m);RL", *rows]))
+
+
+MESHES = {
+    "faces.dxf": dxf(MeshBuilder.render_3dfaces),
+    "windows.DXF": windows_dxf,
+    "labelled.dxf": dxf(faces_and_a_label),
+    "binary.dxf": dxf(MeshBuilder.render_3dfaces, "bin"),
+    "polyface.dxf": dxf(MeshBuilder.render_polyface),
+    "mesh.dxf": dxf(MeshBuilder.render_mesh),
+    "text.stl": export("stl_ascii"),
+    "wall.obj": export("obj"),
+    "wall.ply": ply,
+}
+CLOUDS = {
+    "wall.tif": grid("GTiff", "EPSG:32755"),
+    "wall.asc": grid("AAIGrid"),
+    "wall.xyz": lambda path: np.savetxt(path, POINTS),
+    "bare.csv": lambda path: np.savetxt(path, POINTS, delimiter=",", fmt="%.3f"),
+    "wall.csv": spreadsheet,
+}
+
+
+@pytest.mark.parametrize("name", MESHES | CLOUDS)
+def test_every_format_keeps_utm_coordinates_exactly(tmp_path, name):
+    (MESHES | CLOUDS)[name](tmp_path / name)
+    surface = read_surface(tmp_path / name)
+    assert sorted(surface.points.tolist()) == sorted(POINTS.tolist())
+    plan_area = np.abs(area_vectors(surface.points[surface.triangles])[:, 2]).sum()
+    assert plan_area == (24 if name in MESHES else 0)
+
+
+def test_a_drawing_in_feet_is_converted_only_once_the_case_says_so(tmp_path):
+    dxf(MeshBuilder.render_3dfaces, units=2)(path := tmp_path / "feet.dxf")
+    with pytest.raises(InputError, match="drawn in feet"):
+        read_surface(path)
+    assert read_surface(path, "ft").points.min(axis=0) == pytest.approx(UTM * 0.3048, abs=1e-6)
+
+
+def test_single_precision_at_utm_coordinates_is_warned_of(tmp_path):
+    export("stl")(tmp_path / "binary.stl")
+    with listening((heard := []).append):
+        read_surface(tmp_path / "binary.stl")
+    assert "rounded its coordinates to 0.5" in heard[0].text
+
+
+def test_a_grid_in_web_mercator_is_refused(tmp_path):
+    grid("GTiff", "EPSG:3857")(tmp_path / "web.tif")
+    with pytest.raises(InputError, match="not true lengths"):
+        read_surface(tmp_path / "web.tif")
+
+
+@pytest.mark.parametrize("suffix", ["dxf", "stl", "obj", "ply", "tif", "asc", "xyz", "dwg"])
+@pytest.mark.parametrize("content", [None, b"", b"not a survey\n", bytes(range(256))])
+def test_a_missing_or_broken_file_is_refused_by_name(tmp_path, suffix, content):
+    path = tmp_path / f"broken.{suffix}"
+    if content is not None:
+        path.write_bytes(content)
+    with pytest.raises(InputError, match=f"broken.{suffix}"):
+        read_surface(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1 5 5 9\n2 6 5 9\n3 5 6 8\n", "add a header row"),
+        ("5 5 9\n6 5 nan\n5 6 8\n", "not a number"),
+        ("5 5 9\n6 5 oops\n5 6 8\n", "line 2"),
+        ("X (ft),Y (ft),Z (ft)\n5,5,9\n6,5,9\n5,6,8\n", "in feet"),
+    ],
+)
+def test_doubtful_points_are_refused(tmp_path, text, message):
+    (tmp_path / "points.xyz").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_surface(tmp_path / "points.xyz")

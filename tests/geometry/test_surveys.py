@@ -1,0 +1,93 @@
+"""Surveyed walls against the same walls given by their angles."""
+
+import numpy as np
+import pytest
+import trimesh
+
+from backanalysis.errors import InputError
+from backanalysis.slope.orientation import upward_normal
+from backanalysis.slope.overburden import ground_above
+from tests.geometry.slopes import BENCH, cut, joint
+
+FAR = np.array([512_400.0, 7_461_200.0, 310.0])
+RUN = 20 / np.tan(np.radians(70))
+TIP = np.array([0, RUN / 10, 2])
+PLANES = ((50, 135), (60, 230))
+SECTION = {"centre": (FAR + [0, 10, 10]).tolist(), "size_m": [70, 60]}
+
+
+def joints(offset=FAR):
+    return [joint(f"{dip}", f"{dip}/{direction}", (offset + TIP).tolist()) for dip, direction in PLANES]
+
+
+def cloud(step=0.5):
+    x, y = np.meshgrid(np.arange(-45, 45, step), np.arange(-30, 50, step))
+    return np.column_stack([x.ravel(), y.ravel(), 20 * (y.ravel() / RUN).clip(0, 1)])
+
+
+def survey(folder, points, **slope):
+    np.savetxt(folder / "wall.xyz", points + FAR, fmt="%.4f")
+    return cut({"slope": {"surface": "wall.xyz", **SECTION, **slope}, "joints": joints()}, folder)
+
+
+def design(path, run=RUN, scale=1.0):
+    """A bench as a designer draws it: six huge triangles that share no vertices, some of them flipped."""
+    profile = [(-300, 0), (0, 0), (run, 20), (300, 20)]
+    points = np.array([[x, y, z] for y, z in profile for x in (-400, 400)]) + FAR
+    corners = points[[[n, n + 1, n + 2] for n in range(6)]].reshape(-1, 3)
+    trimesh.Trimesh(corners * scale, np.arange(18).reshape(-1, 3), process=False).export(path)
+
+
+@pytest.fixture(scope="module")
+def wedge_m3():
+    return cut(BENCH, joints=joints(0)).blocks[0].volume_m3
+
+
+def test_a_rough_survey_is_followed_to_the_stated_tolerance_at_the_block(tmp_path, wedge_m3):
+    points = cloud()
+    points[:, 2] += 0.3 * np.sin(points[:, 0] / 2) * np.cos(points[:, 1] / 3)
+    rock = survey(tmp_path, points, tolerance_m=0.15)
+    assert rock.blocks[0].volume_m3 == pytest.approx(wedge_m3, rel=0.03)
+    on_top = points[(np.abs(points[:, 0]) < 3) & (np.abs(points[:, 1] - 12) < 3)] + FAR - rock.origin
+    ground = ground_above(rock.mesh.points[rock.mesh.ground_faces], on_top - [0, 0, 1])
+    assert 0.01 < np.abs(ground - on_top[:, 2]).max() < 0.15 * 1.1
+
+
+def test_a_design_of_huge_loose_triangles_in_feet_gives_the_same_block(tmp_path, wedge_m3):
+    design(tmp_path / "wall.obj", scale=1 / 0.3048)
+    rock = cut({"slope": {"surface": "wall.obj", "units": "ft", **SECTION}, "joints": joints()}, tmp_path)
+    assert rock.blocks[0].volume_m3 == pytest.approx(wedge_m3, rel=0.02)
+
+
+def test_a_vertical_face_is_named_and_then_modelled_from_a_tilted_view(tmp_path):
+    design(tmp_path / "wall.obj", run=0)
+    tables = {"slope": {"surface": "wall.obj", **SECTION}, "joints": joints(FAR - [0, TIP[1], 0])}
+    with pytest.raises(InputError, match=r"at \(512.*, 7461200.0, .* lies over itself.*slope.view"):
+        cut(tables, tmp_path)
+    exact = cut(BENCH, slope={"face": "90/180"}, joints=joints(-TIP * [0, 1, 0])).blocks[0]
+    rock = cut(tables, tmp_path, slope={"view": "45/180"})
+    assert rock.blocks[0].volume_m3 == pytest.approx(exact.volume_m3, rel=0.02)
+    assert rock.blocks[0].centroid + rock.origin - FAR == pytest.approx(exact.centroid, abs=0.2)
+
+
+def test_small_holes_and_duplicates_leave_no_mark_but_a_large_hole_is_named(tmp_path, wedge_m3):
+    points = np.vstack([cloud(), cloud()[::3]])
+    from_hole = np.hypot(points[:, 0], points[:, 1] - 12)
+    assert survey(tmp_path, points[from_hole > 1]).blocks[0].volume_m3 == pytest.approx(wedge_m3, rel=0.02)
+    with pytest.raises(InputError, match=r"gap (7\.\d|8\.\d) m across at \(512(399|400)\.\d, 746121[12]"):
+        survey(tmp_path, points[from_hole > 4])
+
+
+def test_two_surveys_give_the_failed_volume(tmp_path, wedge_m3):
+    after = cloud()
+    levels = [TIP[2] - (after - TIP)[:, :2] @ n[:2] / n[2] for n in upward_normal(*np.transpose(PLANES))]
+    after[:, 2] = np.minimum(after[:, 2], np.maximum(*levels))
+    np.savetxt(tmp_path / "after.xyz", after + FAR, fmt="%.4f")
+    rock = survey(tmp_path, cloud(), after="after.xyz")
+    assert rock.failed_volume_m3 == pytest.approx(wedge_m3, rel=0.02)
+    assert "The surveys show a failed volume" in rock.notes[-1]
+
+
+def test_a_section_off_the_survey_is_told_where_the_survey_lies(tmp_path):
+    with pytest.raises(InputError, match="slope.centre: .* x 512355 to 512443"):
+        survey(tmp_path, cloud(2), centre=[0, 0, 0])
