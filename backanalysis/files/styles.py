@@ -44,16 +44,20 @@ def raster_style(style: Ramp | Classes) -> str:
     return tostring(root, encoding="unicode")
 
 
-def polygon_style(style: Classes) -> str:
-    """Fills polygons by the column that the style's title names."""
+def vector_style(style: Classes, points: bool) -> str:
+    """Colours polygons or points by the column that the style's title names."""
     root = Element("qgis", version="3.28.0")
     renderer = SubElement(root, "renderer-v2", type="categorizedSymbol", attr=style.title)
     categories, symbols = SubElement(renderer, "categories"), SubElement(renderer, "symbols")
     for index, (value, (label, colour)) in enumerate(style.entries.items()):
         SubElement(categories, "category", value=str(value), label=label, symbol=str(index), render="true")
-        symbol = SubElement(symbols, "symbol", type="fill", name=str(index), alpha="1")
-        fill = SubElement(symbol, "layer", {"class": "SimpleFill", "enabled": "1"})
+        symbol = SubElement(
+            symbols, "symbol", type="marker" if points else "fill", name=str(index), alpha="1"
+        )
+        fill = SubElement(
+            symbol, "layer", {"class": "SimpleMarker" if points else "SimpleFill", "enabled": "1"}
+        )
         options = SubElement(fill, "Option", type="Map")
-        for name, setting in {"color": colour, "style": "solid", "outline_style": "no"}.items():
+        for name, setting in {"color": colour, "outline_style": "solid" if points else "no"}.items():
             SubElement(options, "Option", type="QString", name=name, value=setting)
     return tostring(root, encoding="unicode")

@@ -16,7 +16,7 @@ from rasterio.crs import CRS
 from backanalysis.errors import InputError
 from backanalysis.events import Note, emit
 from backanalysis.files.rasters import Grid
-from backanalysis.files.styles import Classes, polygon_style
+from backanalysis.files.styles import Classes, vector_style
 
 MAX_FEATURES = 5_000_000
 _STYLES = "layer_styles"
@@ -53,8 +53,10 @@ def in_crs(frame: gpd.GeoDataFrame, crs: CRS | None, source: str) -> gpd.GeoData
     known = frame.crs is not None and (frame.crs.is_projected or frame.crs.is_geographic)
     # GeoJSON claims degrees even when it holds a mine grid's metres.
     mislabelled = known and frame.crs.is_geographic and np.abs(frame.total_bounds).max() > 360
-    if crs is None or not known or mislabelled:
+    if not known or mislabelled:
         return frame.set_crs(crs.to_wkt() if crs else None, allow_override=True)
+    if crs is None:
+        return frame
     try:
         return frame.to_crs(crs.to_wkt())
     except CRSError as error:
@@ -92,7 +94,7 @@ def write_vector(path: Path, frame: gpd.GeoDataFrame, style: Classes | None = No
             "f_table_name": path.stem,
             "f_geometry_column": "geom",
             "styleName": "default",
-            "styleQML": polygon_style(style),
+            "styleQML": vector_style(style, points=bool((frame.geom_type == "Point").all())),
             "styleSLD": "",
             "useAsDefault": True,
             "description": style.title,

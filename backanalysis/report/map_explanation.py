@@ -1,0 +1,211 @@
+"""The map report's sections on why: importance, SHAP values, their maps and waterfalls."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import shapely
+from rasterio.transform import Affine
+from scipy.stats import rankdata
+
+from backanalysis.files import rasters
+from backanalysis.files.styles import DIVERGING
+from backanalysis.files.vectors import burn
+from backanalysis.report.charts import BLUE, RED, Axis, Bars, Chart, Layer, Picture, Points, Rule
+from backanalysis.report.common_charts import height_for, ranked_bars
+from backanalysis.report.page import Figure, Grid, Part, Section
+from backanalysis.susceptibility import summary
+from backanalysis.susceptibility.analysis import Analysis
+from backanalysis.susceptibility.explanation import Waterfall
+from backanalysis.susceptibility.shapley import harmful_ranges
+from backanalysis.susceptibility.site import Site
+
+if TYPE_CHECKING:
+    import matplotlib.figure
+
+RANKED, DEPENDENCES, MAPPED, STEPS = 15, 6, 12, 10
+
+
+def drawing_grid(site: Site, cells: int) -> tuple[rasters.Grid, np.ndarray | None]:
+    """A grid of at most so many cells to draw the site on, and its heights if there is a DEM."""
+    if site.dem is not None:
+        step = site.dem.grid.step_for(cells)
+        return site.dem.grid.thinned(step), site.dem.heights[::step, ::step]
+    assert site.units is not None
+    west, south, east, north = site.units.shapes.total_bounds
+    # Points need larger cells than polygons to be seen.
+    size = max(east - west, north - south) / min(math.sqrt(cells), 1000 if site.units.area_m2.all() else 250)
+    shape = (int((north - south) / size) + 3, int((east - west) / size) + 3)
+    return rasters.Grid(shape, Affine(size, 0, west - size, 0, -size, north + size)), None
+
+
+def painter(site: Site, grid: rasters.Grid) -> Callable[[np.ndarray], np.ndarray]:
+    """Turns the elements' values into a layer of `grid`."""
+    if site.units is not None:
+        shapes = np.asarray(site.units.shapes.values)
+        under = burn(shapely.simplify(shapes, grid.cell_m / 4), grid)
+    else:
+        assert site.dem is not None
+        under = site.dem.grid.cells_at(*grid.centres(*np.indices(grid.shape)))
+    return lambda values: np.where(under >= 0, values[under], np.float32(np.nan))
+
+
+def explanation_sections(analysis: Analysis) -> list[Section]:
+    if not analysis.explanation.ranking:
+        return []
+    falls = analysis.explanation.waterfalls
+    return [
+        Section("What drives the score", [*_importance(analysis), *_split_counts(analysis)]),
+        Section("Thresholds and interactions", [*_dependence(analysis), *_interactions(analysis)]),
+        Section("Where each factor acts", [_maps(analysis)]),
+        Section("Single places", [_waterfall(analysis, fall, at + 1) for at, fall in enumerate(falls)]),
+    ]
+
+
+def _importance(analysis: Analysis) -> list[Part]:
+    explanation, table = analysis.explanation, summary.factors(analysis)
+    names, ranking = list(table)[:RANKED], explanation.ranking[:RANKED]
+    losses, spread = (
+        [table[name][key] for name in names] for key in ("permutation_auc_loss", "permutation_spread")
+    )
+    shap = explanation.shap[:, ranking]
+    rows = np.arange(len(ranking)) + np.random.default_rng(0).uniform(-0.3, 0.3, shap.shape)
+    shade = np.nan_to_num(
+        rankdata(explanation.values[:, ranking], axis=0, nan_policy="omit") / len(shap), nan=0.5
+    )
+    swarm = Chart(
+        Axis("SHAP value"),
+        Axis(categories=names),
+        [Rule(x=0), Points(shap.ravel(), rows.ravel(), size=4, shade=shade.ravel())],
+        height=height_for(len(names)),
+    )
+    cells = [
+        [name, round(row["mean_absolute_shap"], 3), round(100 * row["positive_share"]), row["raises_score"]]
+        for name, row in table.items()
+    ]
+    return [
+        "These describe the model, and not causes. A SHAP value is a factor's part in a score, measured from "
+        f"{explanation.base:.2f}, the mean over equal numbers of landslides and stable samples.",
+        Figure(
+            "permutation_importance",
+            ranked_bars(names, losses, "AUC lost when shuffled", spread),
+            "On held-out blocks; whiskers show the spread among folds.",
+        ),
+        Figure("shap_summary", swarm, "A dot for each sample: red where the factor is high, blue where low."),
+        Grid(["Factor", "Mean size of SHAP", "Positive (%)", "Raises the score"], cells),
+    ]
+
+
+def _split_counts(analysis: Analysis) -> list[Part]:
+    parts: list[Part] = []
+    for title, kinds in analysis.explanation.tree_importance.items():
+        if title in analysis.fitted.weights:
+            names = analysis.fitted.members[title].prepared.transform.names
+            best = np.argsort(-kinds["weight"] * kinds["gain"])[:STEPS]
+            rows = [[names[index], *(values[index] for values in kinds.values())] for index in best]
+            caption = f"{title}: splits on each column (weight), and their mean gain and cover, in training."
+            parts.append(Grid(["Column", "Weight", "Gain", "Cover"], rows, caption))
+    return parts
+
+
+def _dependence(analysis: Analysis) -> list[Part]:
+    explanation, parts = analysis.explanation, list[Part]()
+    for place, index in enumerate(explanation.ranking[:DEPENDENCES]):
+        factor, shap = analysis.site.samples.factors[index], explanation.shap[:, index]
+        values = explanation.values[:, index]
+        if factor.categories:
+            scatter = np.random.default_rng(0).uniform(-0.25, 0.25, len(values))
+            layers: list[Layer] = [Rule(x=0), Points(shap, values + scatter, size=4)]
+            chart = Chart(Axis("SHAP value"), Axis(categories=factor.categories), layers)
+        else:
+            ends = [end for span in harmful_ranges(values, shap) for end in span if np.isfinite(end)]
+            rules = [Rule(x=float(end), label=f"{end:.4g}", colour=RED) for end in ends]
+            chart = Chart(
+                Axis(factor.name), Axis("SHAP value"), [Rule(y=0), *rules, Points(values, shap, size=4)]
+            )
+        parts.append(
+            Figure(f"dependence_{place + 1}", chart, f"{factor.name}: above zero it raises the score.")
+        )
+    return parts
+
+
+def _interactions(analysis: Analysis) -> list[Part]:
+    if not (pairs := analysis.explanation.interactions):
+        return []
+    names, values = [factor.name for factor in analysis.site.samples.factors], analysis.explanation.values
+    strength = {pair: float(np.abs(effect).mean()) for pair, effect in pairs.items()}
+    titles = [f"{names[one]} × {names[other]}" for one, other in strength]
+    one, other = max(strength, key=strength.__getitem__)
+    shade = np.nan_to_num(rankdata(values[:, other], nan_policy="omit") / len(values), nan=0.5)
+    dots = Points(values[:, one], pairs[one, other], size=5, shade=shade)
+    across = Axis(names[one], categories=analysis.site.samples.factors[one].categories)
+    return [
+        Figure(
+            "interactions",
+            ranked_bars(titles, list(strength.values()), "Mean size of SHAP interaction"),
+            "What pairs of the strongest factors add together, beyond what they add apart.",
+        ),
+        Figure(
+            "strongest_interaction",
+            Chart(across, Axis("SHAP interaction"), [Rule(y=0), dots], height=height_for(len(titles))),
+            f"The strongest pair: red where {names[other]} is high, blue where low.",
+        ),
+    ]
+
+
+def _maps(analysis: Analysis) -> Figure:
+    explanation, site, layers = analysis.explanation, analysis.site, {}
+    grid = explanation.lattice or drawing_grid(site, 90_000)[0]
+    paint = None if explanation.lattice else painter(site, grid)
+    for index in explanation.ranking[:MAPPED]:
+        values = explanation.mapped_shap[:, index]
+        if paint:
+            of_units = np.full(len(analysis.score), np.nan, np.float32)
+            of_units[explanation.mapped] = values
+            values = paint(of_units)
+        layers[site.samples.factors[index].name] = values.reshape(grid.shape)
+    rows = math.ceil(len(layers) / 4)
+    height = rows * (0.3 + 2.1 * float(np.clip(grid.shape[0] / grid.shape[1], 0.4, 1.5)))
+    shown = f"every {grid.cell_m:,.0f} m" if explanation.lattice else f"for {len(explanation.mapped):,} units"
+    caption = f"SHAP values {shown}. Red raises the score and blue lowers it."
+    return Figure("shap_maps", Picture(partial(_draw_maps, layers, rows), (10, height)), caption, wide=True)
+
+
+def _draw_maps(layers: dict[str, np.ndarray], rows: int, figure: matplotlib.figure.Figure) -> None:
+    from matplotlib.colors import LinearSegmentedColormap
+
+    colours = LinearSegmentedColormap.from_list("shap", DIVERGING).with_extremes(bad="#d9dcdf")
+    reach = np.nanpercentile(np.abs(next(iter(layers.values()))), 98)
+    panels = figure.subplots(rows, 4, squeeze=False).ravel()
+    for axes in panels:
+        axes.set_axis_off()
+    for axes, (name, values) in zip(panels, layers.items(), strict=False):
+        image = axes.imshow(values, cmap=colours, vmin=-reach, vmax=reach, interpolation="nearest")
+        axes.set_title(name, size=9)
+    figure.colorbar(image, ax=panels, shrink=0.8, aspect=15 * rows, extend="both")
+
+
+def _waterfall(analysis: Analysis, fall: Waterfall, number: int) -> Figure:
+    factors, base = analysis.site.samples.factors, analysis.explanation.base
+    order = np.argsort(-np.abs(fall.shap))[: np.count_nonzero(fall.shap)]
+    names = [
+        f"{factors[index].name} = {factors[index].describe(fall.values[index])}" for index in order[:STEPS]
+    ]
+    steps = fall.shap[order[:STEPS]]
+    if len(order) > STEPS:
+        names, steps = (
+            [*names, f"{len(order) - STEPS} others"],
+            np.append(steps, fall.shap[order[STEPS:]].sum()),
+        )
+    starts, rows, end = base + np.cumsum(steps) - steps, np.arange(len(steps)), base + float(steps.sum())
+    layers: list[Layer] = [
+        Bars(rows[chosen], steps[chosen], colour=colour, start=starts[chosen])
+        for chosen, colour in ((steps >= 0, RED), (steps < 0, BLUE))
+    ]
+    rules = [Rule(x=base), Rule(x=end)]
+    chart = Chart(Axis("Score"), Axis(categories=names), [*layers, *rules], height=height_for(len(names)))
+    return Figure(f"waterfall_{number}", chart, f"{fall.title}: from the mean, {base:.2f}, to {end:.2f}.")

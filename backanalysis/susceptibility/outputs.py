@@ -1,0 +1,193 @@
+"""The files of a map's folder."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+
+from backanalysis.errors import InputError
+from backanalysis.files.rasters import NO_CLASS, Dem, Grid, regrid, write_raster
+from backanalysis.files.styles import DIVERGING, Classes, Ramp
+from backanalysis.files.tables import write_table
+from backanalysis.files.vectors import outline, write_vector
+from backanalysis.files.writing import replacing
+from backanalysis.susceptibility import insar as radar
+from backanalysis.susceptibility import summary, zones
+from backanalysis.susceptibility.analysis import Analysis
+from backanalysis.susceptibility.factors import FactorStack
+from backanalysis.susceptibility.scores import THRESHOLD
+from backanalysis.susceptibility.study import Insar, Study
+
+FORMAT_VERSION = 1
+METRICS = "metrics.json"
+SCORE_STYLE = Ramp("relative susceptibility")
+EXTRAPOLATION_STYLE = Classes(
+    "factors outside the samples' range",
+    {0: ("none", "#f7f7f7"), 1: ("one", "#b2abd2"), 2: ("two or more", "#542788")},
+)
+OUTLINED_CELLS = 250_000
+_OURS = (
+    "susceptibility.tif", "classes.tif", "extrapolation.tif", "susceptibility.gpkg", "deformation_areas.gpkg",
+    "classes.csv", "class_statistics.csv", "samples.csv", "report.html", METRICS,
+)  # fmt: skip
+_FORMAT = "backanalysis map"
+
+
+def claim(out: Path, study: Study) -> None:
+    """Refuse a folder in which the map would replace anything but an earlier map."""
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out}: is a file; --out names a folder")
+    earlier, inputs = _earlier_files(out), study.files()
+    present = {out / name for name in _OURS if (out / name).exists()}
+    present |= {*out.glob("factors/*.tif"), *out.glob("shap/*.tif"), *out.glob("velocity_*.tif")}
+    for path in sorted(present | earlier):
+        if path.resolve() in inputs or (path not in earlier and not _unfinished(out).exists()):
+            raise InputError(
+                f"{path}: would be replaced, and is not from an earlier map; choose another --out"
+            )
+    out.mkdir(parents=True, exist_ok=True)
+
+
+def clear(out: Path) -> None:
+    """Remove an earlier map, so that none of its files can pass for this one's."""
+    _unfinished(out).touch()
+    for path in _earlier_files(out):
+        path.unlink(missing_ok=True)
+
+
+def snapshot(out: Path) -> dict[Path, int]:
+    """When each file here, or one level down, was last written. A campaign here is not the map's."""
+    paths = (path for pattern in ("*", "*/*") for path in out.glob(pattern) if path.is_file())
+    ours = (path for path in paths if not path.relative_to(out).parts[0].startswith((".", "campaign")))
+    return {path: path.stat().st_mtime_ns for path in ours}
+
+
+def finish(out: Path, metrics: dict[str, Any], written: set[Path]) -> dict[str, Any]:
+    files = sorted({path.relative_to(out).as_posix() for path in written} | {METRICS})
+    metrics = {"format": _FORMAT, "version": FORMAT_VERSION, **metrics, "files": files}
+    with replacing(out / METRICS) as temporary:
+        temporary.write_text(json.dumps(metrics, indent=2), encoding="utf-8")
+    _unfinished(out).unlink()
+    return metrics
+
+
+def write_map(out: Path, analysis: Analysis) -> None:
+    site, classes = analysis.site, analysis.zones.classify(analysis.score, NO_CLASS)
+    if dem := site.dem:
+        beyond = np.where(classes == NO_CLASS, classes, np.minimum(analysis.beyond, 2))
+        dem.write(out / "susceptibility.tif", site.on_grid(analysis.score, np.nan), SCORE_STYLE)
+        dem.write(out / "classes.tif", site.on_grid(classes, NO_CLASS), zones.STYLE)
+        dem.write(out / "extrapolation.tif", site.on_grid(beyond, NO_CLASS), EXTRAPOLATION_STYLE)
+    frame = _zone_outlines(dem, classes) if dem and not site.units else _unit_layer(analysis, classes)
+    write_vector(out / "susceptibility.gpkg", frame, zones.STYLE)
+    _write_shap_maps(out / "shap", analysis)
+    rows = summary.classes(analysis)
+    write_table(out / "classes.csv", list(rows[0]), [list(row.values()) for row in rows])
+    headers = ["factor", "class", "share_of_ground", "landslides", "frequency_ratio"]
+    write_table(out / "class_statistics.csv", headers, analysis.class_statistics)
+    _write_samples(out / "samples.csv", analysis)
+
+
+def write_factors(folder: Path, stack: FactorStack, dem: Dem) -> None:
+    folder.mkdir(exist_ok=True)
+    for factor, values in stack:
+        style = Ramp(factor.name, float(np.fmin.reduce(values)), float(np.fmax.reduce(values)))
+        dem.write(folder / f"{factor.name}.tif", values.reshape(dem.grid.shape), style)
+
+
+def write_insar(
+    out: Path, velocities: dict[str, np.ndarray], insar: Insar, grid: Grid, native: Grid
+) -> dict[str, Any]:
+    for name, values in velocities.items():
+        style = Ramp(f"{name}, mm a year", -2 * insar.threshold_mm_yr, 2 * insar.threshold_mm_yr, DIVERGING)
+        write_raster(out / f"{name}.tif", regrid(values, grid, native), native, style)
+    speed = radar.speed(velocities)
+    labels = radar.deformation_areas(speed, insar, grid)
+    shapes = outline(labels, grid)
+    if len(shapes):
+        peak = np.zeros(len(shapes), np.float32)
+        np.maximum.at(peak, labels[labels >= 0], speed[labels >= 0])
+        columns = {"unit": shapes.index + 1, "area_m2": shapes.area, "peak_mm_yr": peak}
+        write_vector(out / "deformation_areas.gpkg", gpd.GeoDataFrame(columns, geometry=shapes))
+    return {"deformation_areas": len(shapes), "area_km2": float(shapes.area.sum()) / 1e6}
+
+
+def _unfinished(out: Path) -> Path:
+    return out / ".unfinished-map"
+
+
+def _earlier_files(out: Path) -> set[Path]:
+    try:
+        earlier = json.loads((out / METRICS).read_text(encoding="utf-8"))
+        listed = {out / name for name in earlier["files"]} if earlier["format"] == _FORMAT else set()
+    except (OSError, ValueError, KeyError, TypeError):
+        return set()
+    return {path for path in listed if path.resolve().is_relative_to(out.resolve())}
+
+
+def _zone_outlines(dem: Dem, classes: np.ndarray) -> gpd.GeoDataFrame:
+    step = dem.grid.step_for(OUTLINED_CELLS)
+    thinned = classes.reshape(dem.grid.shape)[::step, ::step].astype(np.int32)
+    shapes = outline(np.where(thinned == NO_CLASS, -1, thinned), dem.grid.thinned(step))
+    names = [zones.NAMES[value - 1] for value in shapes.index]
+    return gpd.GeoDataFrame({"class": shapes.index, "name": names}, geometry=shapes)
+
+
+def _unit_layer(analysis: Analysis, classes: np.ndarray) -> gpd.GeoDataFrame:
+    site, explanation = analysis.site, analysis.explanation
+    assert site.units is not None
+    landslides = np.bincount(site.landslides, minlength=len(classes))
+    columns = {
+        "unit": site.units.ids,
+        "susceptibility": analysis.score,
+        "class": classes.astype(int),
+        "extrapolated_factors": analysis.beyond.astype(int),
+        "landslides": np.where(site.searched, landslides, np.nan),
+    }
+    if analysis.study.settings.units.kind == "deformation":
+        # A known landslide stays one, whatever the model says of it.
+        known = np.isin(np.arange(len(classes)), site.landslides)
+        columns["active_landslide"] = known | (analysis.score >= THRESHOLD)
+    shap = np.full(site.units.values.shape, np.nan, np.float32)
+    shap[explanation.mapped] = explanation.mapped_shap
+    for index, factor in enumerate(site.units.factors):
+        values = site.units.values[:, index]
+        columns[f"value_{factor.name}"] = (
+            np.array([*map(factor.describe, values)]) if factor.categories else values
+        )
+        columns[f"shap_{factor.name}"] = shap[:, index]
+    return gpd.GeoDataFrame(columns, geometry=site.units.shapes.values)
+
+
+def _write_shap_maps(folder: Path, analysis: Analysis) -> None:
+    explanation = analysis.explanation
+    if (lattice := explanation.lattice) is None:
+        return
+    folder.mkdir(exist_ok=True)
+    reach = float(np.abs(explanation.shap).max())
+    for index in explanation.ranking:
+        name, values = analysis.site.samples.factors[index].name, explanation.mapped_shap[:, index]
+        style = Ramp(f"SHAP value of {name}", -reach, reach, DIVERGING)
+        write_raster(folder / f"{name}.tif", values.reshape(lattice.shape), lattice, style)
+
+
+def _write_samples(path: Path, analysis: Analysis) -> None:
+    """With each sample's spatial fold and held-out score, so that another model can be tried on the same."""
+    samples, held_out = analysis.site.samples, analysis.spatial.chosen
+    columns: dict[str, Any] = {
+        "x": samples.xy[:, 0],
+        "y": samples.xy[:, 1],
+        "label": samples.label.astype(int),
+    }
+    columns["group"] = samples.group
+    for split, score in zip(held_out.splits, held_out.scores, strict=True):
+        for name, value in (("fold", split.fold + 1), ("score", score)):
+            columns.setdefault(f"{name}_{split.repeat + 1}", np.full(len(samples), None))[split.test] = value
+    headers = [*columns, *(factor.name for factor in samples.factors)]
+    factors = [
+        [*map(factor.describe, values)] if factor.categories else values.astype(str).astype(float)
+        for factor, values in zip(samples.factors, samples.values.T, strict=True)
+    ]
+    write_table(path, headers, zip(*columns.values(), *factors, strict=True))

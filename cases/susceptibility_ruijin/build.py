@@ -1,0 +1,3 @@
+from backanalysis.cases.synthetic_site import build
+
+__all__ = ["build"]
