@@ -27,6 +27,7 @@ from backanalysis.solver import Outcome, Trial, adapter_for
 
 MESH_SCALES = (1.5, 1.0, 2 / 3)
 CONVERGED_CHANGE = 0.01
+LEAST_REFINEMENT = 1.2
 _LISTED_BLOCKS = 30
 
 
@@ -180,12 +181,17 @@ def _refine_mesh(case: Case, model: SlopeModel, checked: Checked) -> None:
         )
         used = "  (the case's mesh)" if scale == 1 else ""
         checked.lines.append(f"  {size_m:6.3g}  {outcome.dofs or 0:8,}  {describe_srf(outcome)}{used}")
-    usual, finest = (outcome.srf for outcome in list(checked.convergence.values())[-2:])
-    if usual is None or finest is None:
-        checked.warnings.append("a mesh gave no SRF, so convergence is not shown")
-    elif abs(usual - finest) > CONVERGED_CHANGE * finest:
-        checked.warnings.append(
-            f"the SRF moves from {usual:.3f} to {finest:.3f} on the finest mesh; lower solver.mesh_size_m"
-        )
+    if doubt := _doubt_about_mesh(*list(checked.convergence.values())[-2:]):
+        checked.warnings.append(doubt)
     else:
         checked.lines.append(f"  The finest mesh changes the SRF by no more than {CONVERGED_CHANGE:.0%}.")
+
+
+def _doubt_about_mesh(usual: Outcome, finest: Outcome) -> str | None:
+    if usual.srf is None or finest.srf is None:
+        return "a mesh gave no SRF, so convergence is not shown"
+    if abs(usual.srf - finest.srf) > CONVERGED_CHANGE * finest.srf:
+        return f"the SRF moves from {usual.srf:.3f} to {finest.srf:.3f} on the finest mesh; lower mesh_size_m"
+    if (finest.dofs or 0) < LEAST_REFINEMENT * (usual.dofs or 0):
+        return "the geometry keeps the meshes nearly alike, so convergence is not shown; lower mesh_size_m"
+    return None

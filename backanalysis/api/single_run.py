@@ -74,7 +74,7 @@ def describe_outcome(outcome: Outcome) -> list[str]:
 def describe_srf(outcome: Outcome) -> str:
     low, high = outcome.srf_bracket or (None, None)
     if outcome.srf is not None:
-        is_wide = low is not None and high is not None and high - low >= 0.001
+        is_wide = low is not None and high is not None and high - low >= 0.002
         return f"{outcome.srf:.3f}" + (f" (between {low:.3f} and {high:.3f})" if is_wide else "")
     bounds = [f"{word} {end:.3f}" for word, end in (("above", low), ("below", high)) if end is not None]
     return f"not established; it is {' and '.join(bounds)}" if bounds else "not established"

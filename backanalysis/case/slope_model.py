@@ -63,7 +63,7 @@ class SlopeModel:
             rocks=rocks,
             joints=self.joint_behaviours(parameters),
             acceleration_g=_GRAVITY_G + self._shaking(parameters),
-            joint_water_kpa=self._water and partial(self._water.pressure_kpa, parameters, weights),
+            joint_water_kpa=partial(self._water.pressure_kpa, parameters, weights) if self._water else None,
             surcharge_kpa=partial(self._surcharge_kpa, parameters) if self._outlines else None,
             forces=tuple(self._force(name, parameters) for name in self._forced_blocks),
             initial_stress_kpa=(

@@ -69,11 +69,12 @@ def test_check_describes_and_draws_the_block_and_prices_the_strategies(cli, wedg
     assert wedge.with_suffix(".model.html").stat().st_size > 1000
 
 
-def test_check_converge_solves_three_meshes_that_agree_with_the_rigid_wedge(wedge):
-    wedge.write_text(wedge.read_text().replace('name = "fe"', 'name = "fe"\nmesh_size_m = 20'))
+@pytest.mark.parametrize(("size_m", "is_refined"), [(10, True), (500, False)])
+def test_check_claims_convergence_only_on_meshes_that_differ(wedge, size_m, is_refined):
+    wedge.write_text(wedge.read_text().replace('name = "fe"', f'name = "fe"\nmesh_size_m = {size_m}'))
     checked = backanalysis.check(wedge, converge=True)
     outcomes = list(checked.convergence.values())
-    assert outcomes[0].dofs < outcomes[1].dofs < outcomes[2].dofs
+    assert (outcomes[1].dofs < outcomes[2].dofs) == is_refined == (not checked.warnings)
     assert [outcome.srf for outcome in outcomes] == pytest.approx([checked.blocks[0].factor] * 3, rel=0.01)
 
 
