@@ -36,7 +36,7 @@ def install_packages(extras: str) -> None:
 def install_gmsh_libraries() -> None:
     if not shutil.which("apt-get") or not subprocess.run([PYTHON, "-c", "import gmsh"], capture_output=True).returncode:
         return
-    libraries = runpy.run_path(str(ROOT / "backanalysis/slope/gmsh_libraries.py"))["DEBIAN_PACKAGES"]
+    libraries = runpy.run_path(str(ROOT / "backanalysis/slope/system_libraries.py"))["GMSH_PACKAGES"]
     print("Installing the system libraries that gmsh needs.", flush=True)
     apt = ["apt-get", "-qq"] if os.geteuid() == 0 else ["sudo", "apt-get", "-qq"]
     subprocess.run([*apt, "update"], check=True)

@@ -4,7 +4,7 @@ This is multifrontal Cholesky on a nested dissection, stopped before the last fr
 arithmetic; the sparse solvers that have wheels for every platform do not hand that last front back.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -21,11 +21,15 @@ class _Front(NamedTuple):
 
 
 class Condensation:
-    """`matrix` is symmetric and in elimination order. `schur` gets the lower triangle of what remains."""
+    """The eliminated part of a symmetric matrix, which carries loads in and solutions back out."""
 
-    def __init__(self, matrix: sparse.csr_array, ends: Array, heights: Array) -> None:
-        self._fronts: list[_Front] = []
-        self._eliminated = int(ends[-1])
+    def __init__(self, fronts: list[_Front], eliminated: int) -> None:
+        self._fronts, self._eliminated = fronts, eliminated
+
+    @classmethod
+    def of(cls, matrix: sparse.csr_array, ends: Array, heights: Array) -> tuple[Self, Array]:
+        """Factorise a matrix that is in elimination order; also gives the lower triangle of what remains."""
+        fronts: list[_Front] = []
         pending: list[tuple[Array, Array]] = []
         for start, end, height in zip([0, *ends], ends, heights, strict=False):
             children = [pending.pop(), pending.pop()] if height else []
@@ -35,9 +39,9 @@ class Condensation:
                 if len(border):
                     below = blas.dtrsm(1.0, diagonal, below, side=1, lower=1, trans_a=1, overwrite_b=1)
                     update = blas.dsyrk(-1.0, below, 1.0, update, lower=1, overwrite_c=1)
-                self._fronts.append(_Front(slice(start, end), border, diagonal, below))
+                fronts.append(_Front(slice(start, end), border, diagonal, below))
             pending.append((border, update))
-        self.schur = _assemble(matrix, self._eliminated, matrix.shape[0], pending)[1]
+        return cls(fronts, ends[-1]), _assemble(matrix, ends[-1], matrix.shape[0], pending)[1]
 
     def forward(self, load: Array) -> tuple[Array, Array]:
         """The part of a load that `backward` needs, and the equivalent load on the kept unknowns."""

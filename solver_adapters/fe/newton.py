@@ -1,138 +1,144 @@
-"""Equilibrium of one trial: Newton steps in a subspace, judged by the full model's residual."""
+"""Equilibria of one trial, by Newton's method on the joint unknowns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from scipy import sparse
 
 from backanalysis.slope.model import Array
+from solver_adapters.fe.balance import Balance
 from solver_adapters.fe.joint_space import JointSpace
-from solver_adapters.fe.subspace import Subspace
+from solver_adapters.fe.reference import Reference
 from solver_adapters.mesh.joint_law import JointLaw, Response
 from solver_adapters.mesh.loads import ContactProperties
-from solver_adapters.mesh.reduction import TETHERS, State
+from solver_adapters.mesh.reduction import NEGLIGIBLE_TETHER_FORCE, TETHERS, State
 
-LOCAL_TOLERANCE = 1e-3
-NET_TOLERANCE = 2e-5
-MOST_ITERATIONS = 100
-STATS = {"it": 0, "ls": 0, "fail": 0, "solves": 0}
-DEBUG = False
+MOST_ITERATIONS = 60
+ROUGH = 10
+LARGEST_SCALE_CHANGE = 0.3
+
+
+@dataclass(frozen=True)
+class Factorised:
+    """What every trial on one mesh shares. `softest_rock` is a stiffness per area, like a joint's."""
+
+    space: JointSpace
+    reference: Reference
+    balance: Balance
+    softest_rock: float
+    tolerance: float
 
 
 class Newton:
-    def __init__(self, space: JointSpace, subspace: Subspace, contacts: ContactProperties, load: Array, rock_factor: float, tolerance: float) -> None:
-        self._tolerance = tolerance
-        self._space, self._subspace, self._rock_factor = space, subspace, rock_factor
+    """`load` is on the joint unknowns, and the rock is `rock_factor` times as stiff as the reference's."""
+
+    def __init__(self, model: Factorised, contacts: ContactProperties, load: Array, rock_factor: float) -> None:
+        self._model, self._rock_factor = model, rock_factor
         self._law = JointLaw(contacts.stiffness, contacts.shear_strength)
-        self._areas = space.mesh.contacts.areas[:, None]
+        self._areas = model.space.mesh.contacts.areas[:, None]
         self._initial_gap = contacts.initial_gap
-        self._water = contacts.water_kpa[:, None] * [1.0, 0, 0] * self._areas
-        self._load = load + space.to_forces @ self._water.ravel()
-        self._shear_springs = min(contacts.stiffness.min(), rock_factor * space.rock_stiffness) * self._areas
-        self._reference = rock_factor * space.springs
-        self.slip_weights = space.slip_weights
-        self._rigid_loads = space.rigid @ self._load
-        self._block_loads = np.sqrt(space.rigid_blocks @ self._rigid_loads**2)
+        thrusts = contacts.water_kpa[:, None] * [1, 0, 0] * self._areas
+        self._load = load + model.space.to_forces @ thrusts.ravel()
+        self._block_loads = model.balance.net(self._load) + 1e-12
+        self._tether = min(contacts.stiffness.min(), rock_factor * model.softest_rock) * self._areas
+        self.slip_weights = model.balance.slip_weights
 
     def hold(self, scale: float, tether: float, start: State | None, rough: bool) -> State | None:
-        motion = start.solution if start else self._subspace.response_to(self._load / self._rock_factor)
-        return self._iterate(motion.copy(), scale, tether, None, 10 if rough else 1)
+        if start:
+            return self._iterate(start.solution, scale, tether, None, rough)
+        reference = self._model.reference
+        elastic = reference.response_to(self._load / self._rock_factor)
+        return self._iterate(elastic, scale, tether, None, rough)
 
     def drive(self, start: State, before: State | None, control: Array, movement: float) -> State | None:
-        sub = self._subspace
-        control = control.ravel()
-        ahead = start.solution - before.solution if before else sub.response_to(self._space.to_forces @ control)
-        motion = start.solution + ahead * (movement - control @ start.gap.ravel()) / (control @ ahead[sub.gaps])
-        return self._iterate(motion, start.scale, TETHERS[-1], control, 1)
+        reference, control = self._model.reference, control.ravel()
+        if before:
+            ahead = start.solution - before.solution
+        else:
+            ahead = reference.response_to(self._model.space.to_forces @ control)
+        length = (movement - control @ start.gap.ravel()) / (control @ ahead[reference.gaps])
+        return self._iterate(start.solution + length * ahead, start.scale, TETHERS[-1], control, False)
 
-    def _iterate(self, motion: Array, scale: float, tether: float, control: Array | None, slack: float) -> State | None:
-        space, sub = self._space, self._subspace
-        springs = tether * self._shear_springs - self._reference
+    def _iterate(self, motion: Array, scale: float, tether: float, control: Array | None, rough: bool) -> State | None:
+        model, areas = self._model, self._areas
+        reference, balance, to_forces = model.reference, model.balance, model.space.to_forces
+        springs = tether * self._tether - self._rock_factor * reference.springs
+        gross_limit = model.tolerance * (ROUGH if rough else 1)
+        net_limit = min(NEGLIGIBLE_TETHER_FORCE, model.tolerance) + rough * tether / 20
         mobilised = None
-        STATS["solves"] += 1
-        for it in range(MOST_ITERATIONS):
-            moved = motion[sub.gaps].reshape(-1, 3)
+        response = self._law.respond(motion[reference.gaps].reshape(-1, 3) + self._initial_gap, scale)
+        for _ in range(MOST_ITERATIONS):
+            moved = motion[reference.gaps].reshape(-1, 3)
+            forces, sprung = response.traction * areas, springs * moved
+            elastic = self._rock_factor * motion[reference.force] - self._load
+            residual = elastic + to_forces @ (forces + sprung).ravel()
+            sizes = balance.bearing(forces) + self._block_loads
+            excess = (balance.gross(residual) / sizes).max() / gross_limit
+            if excess < 1 and (balance.net(residual) / sizes).max() < net_limit:
+                tether_force = balance.net(to_forces @ (tether * self._tether * moved).ravel()) / sizes
+                return State(moved + self._initial_gap, scale, tether_force, motion)
+
+            try:
+                step, scale = self._step(residual, response, mobilised, springs, scale, control, excess)
+            except np.linalg.LinAlgError:
+                return None
+            change = step[reference.gaps].reshape(-1, 3)
+            linear_work = (
+                step[reference.unknowns] @ elastic + np.vdot(change, sprung),
+                self._rock_factor * (step[reference.unknowns] @ step[reference.force]) + np.vdot(change, springs * change),
+            )
             gap = moved + self._initial_gap
-            response = self._law.respond(gap, scale)
-            forces = response.traction * self._areas
-            elastic = self._rock_factor * motion[sub.force] - self._load
-            residual = elastic + space.to_forces @ (forces + springs * moved).ravel()
-            sizes = space.block_contacts @ np.sqrt((forces**2).sum(axis=1)) + self._block_loads + 1e-12
-            local = (space.block_unknowns @ np.abs(residual) / sizes).max()
-            net = (np.sqrt(space.rigid_blocks @ (space.rigid @ residual) ** 2) / sizes).max()
-            if DEBUG:
-                print(f"  {it} s={scale:.5f} teth={tether:.0e} local={local:.1e} net={net:.1e} gap={np.abs(gap).max():.2e} open={(~response.closed).sum()} fade={(response.cap_per_stress>20).sum()} slip={response.slipping.sum()}")
-            if local < self._tolerance * slack and net < min(NET_TOLERANCE, self._tolerance) * (1 + (slack > 1) * min(100, tether * 1e4)):
-                held = space.to_forces @ (tether * self._shear_springs * moved).ravel()
-                return State(gap, scale, np.sqrt(space.rigid_blocks @ (space.rigid @ held) ** 2) / sizes, motion)
-            STATS["it"] += 1
-            sub.correct(residual)
-            by_gap, by_scale = self._law.tangent(response, mobilised)
-            step, scale_step = self._step(residual, by_gap, by_scale, springs, control)
-            scale_step = float(np.clip(scale_step, -0.3 * scale, 0.3 * scale))
-            scale += scale_step
-            change = step[sub.gaps].reshape(-1, 3)
-            constant = step[sub.unknowns] @ elastic + np.vdot(change, springs * moved)
-            linear = self._rock_factor * (step[sub.unknowns] @ step[sub.force]) + np.vdot(change, springs * change)
-            length = self._search(gap, change, scale, constant, linear)
-            if DEBUG:
-                print(f"       len={length:.3g} ds={scale_step:.2e}")
-            motion += length * step
-            mobilised = self._mobilised(response, mobilised, length * change)
-        STATS["fail"] += 1
+            longest = np.abs(gap).max() / (2 * np.abs(change).max() + 1e-30)
+            length, reached = _line_search(partial(self._work_along, gap, change, scale, linear_work), longest)
+            mobilised = self._law.mobilised(response, mobilised, length * change)
+            motion, response = motion + length * step, reached
         return None
 
-    def _step(self, residual, by_gap, by_scale, springs, control):
-        sub = self._subspace
-        gaps = sub.basis[sub.gaps]
-        size = gaps.shape[1]
-        tangent = by_gap * self._areas[:, :, None]
-        tangent.reshape(-1, 9)[:, ::4] += springs
-        jacobian = gaps.T @ (tangent @ gaps.reshape(-1, 3, size)).reshape(-1, size)
-        jacobian.flat[:: size + 1] += self._rock_factor
-        projected = residual @ sub.basis[sub.unknowns]
-        if control is None:
-            return sub.basis @ np.linalg.solve(jacobian, -projected), 0.0
-        bordered = np.zeros((size + 1, size + 1))
-        bordered[:-1, :-1] = jacobian
-        bordered[:-1, -1] = (by_scale * self._areas).ravel() @ gaps
-        bordered[-1, :-1] = control @ gaps
-        if not bordered[:-1, -1].any():
-            return np.zeros(len(sub.basis)), -np.inf
-        solved = np.linalg.solve(bordered, np.append(-projected, 0))
-        return sub.basis @ solved[:-1], solved[-1]
+    def _step(
+        self,
+        residual: Array,
+        response: Response,
+        mobilised: Array | None,
+        springs: Array,
+        scale: float,
+        control: Array | None,
+        excess: float,
+    ) -> tuple[Array, float]:
+        """Newton's motion, and the scale that goes with it."""
+        by_gap, by_scale = self._law.tangent(response, mobilised)
+        extra = by_gap * self._areas[:, :, None]
+        extra.reshape(-1, 9)[:, ::4] += springs
+        reference = self._model.reference
+        if control is not None and not by_scale.any():
+            # While nothing slips the scale has no effect, so weaken the joints until something does.
+            return reference.response_to(0 * residual), scale * (1 - LARGEST_SCALE_CHANGE)
+        share = 0.5 / max(excess, 0.5)
+        step, change = reference.step(residual, self._rock_factor, extra, by_scale * self._areas, control, share)
+        return step, scale + min(max(change, -LARGEST_SCALE_CHANGE * scale), LARGEST_SCALE_CHANGE * scale)
 
-    def _search(self, gap, change, scale, constant, linear):
-        weighted = change * self._areas
+    def _work_along(
+        self, gap: Array, change: Array, scale: float, linear_work: tuple[float, float], length: float
+    ) -> tuple[float, Response]:
+        """The work that the residual, part of the way along a step, does on that step."""
+        response = self._law.respond(gap + length * change, scale)
+        return linear_work[0] + length * linear_work[1] + np.vdot(change * self._areas, response.traction), response
 
-        def slope(length):
-            STATS["ls"] += 1
-            return constant + length * linear + np.vdot(weighted, self._law.respond(gap + length * change, scale).traction)
 
-        at_end = slope(1.0)
-        if at_end <= 0:
-            return 1.0
-        at_start = slope(0.0)
-        if at_start >= 0:
-            return min(1.0, 0.5 * np.abs(gap).max() / (np.abs(change).max() + 1e-30))
-        low, high, length, at = 0.0, 1.0, 1.0, at_end
-        at_low, at_high = at_start, at_end
-        for _ in range(30):
-            if abs(at) < -0.5 * at_start:
-                break
-            share = np.clip(at_low / (at_low - at_high), 0.1, 0.9)
-            length = low + share * (high - low)
-            at = slope(length)
-            if at > 0:
-                high, at_high = length, at
-            else:
-                low, at_low = length, at
-        return length
-
-    def _mobilised(self, response: Response, mobilised, change):
-        direction = response.slip_direction
-        shear = change[:, 1:]
-        previous = direction if mobilised is None else mobilised
-        along = (direction * shear).sum(axis=1, keepdims=True)
-        sliding = direction + (shear - previous * along) / response.slip[:, None]
-        sticking = (response.traction[:, 1:] + self._law.stiffness[:, 1:] * shear) / (response.cap[:, None] + 1e-30)
-        new = np.where(response.slipping[:, None], sliding, sticking)
-        return new / np.maximum(1, np.sqrt((new**2).sum(axis=1, keepdims=True)))
+def _line_search(work_at: Callable[[float], tuple[float, Response]], longest: float) -> tuple[float, Response]:
+    """Shorten a step that overshoots, until the residual does little work along it."""
+    work, response = work_at(1.0)
+    if work <= 0:
+        return 1.0, response
+    at_start = work_at(0.0)[0]
+    if at_start >= 0:
+        # Friction has no potential, so a good step may start uphill; then only its size is limited.
+        return (1.0, response) if longest >= 1 else (longest, work_at(longest)[1])
+    length, low, high = 1.0, (0.0, at_start), (1.0, work)
+    for _ in range(30):
+        if abs(work) < -at_start / 2:
+            break
+        length = low[0] + (high[0] - low[0]) * min(max(low[1] / (low[1] - high[1]), 0.1), 0.9)
+        work, response = work_at(length)
+        low, high = (low, (length, work)) if work > 0 else ((length, work), high)
+    return length, response

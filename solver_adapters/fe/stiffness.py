@@ -1,4 +1,4 @@
-"""The stiffness of the elastic rock."""
+"""The sparse operators of the model: the rock's stiffness, and the gaps across the joints."""
 
 from collections.abc import Sequence
 
@@ -32,3 +32,11 @@ def rock_stiffness(mesh: QuadraticMesh, rocks: Sequence[Rock]) -> sparse.csr_arr
     rows, columns = np.divmod(pairs[order[starts]], node_count)
     row_starts = np.searchsorted(rows, np.arange(node_count + 1))
     return sparse.bsr_array((blocks.reshape(-1, 3, 3), columns, row_starts)).tocsr()
+
+
+def gap_operator(mesh: QuadraticMesh) -> sparse.csr_array:
+    """Takes nodal displacements to the contacts' gaps, each in its own frame."""
+    contacts = mesh.contacts
+    blocks = np.stack([-contacts.frames, contacts.frames], axis=1).reshape(-1, 3, 3)
+    layout = (blocks, contacts.nodes.ravel(), np.arange(len(contacts.areas) + 1) * 2)
+    return sparse.bsr_array(layout, shape=(3 * len(contacts.areas), mesh.nodes.size)).tocsr()

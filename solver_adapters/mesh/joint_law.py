@@ -74,3 +74,12 @@ class JointLaw:
         by_scale = np.zeros((len(normal), 3))
         by_scale[:, 1:] = (slipping * response.cap_per_scale)[:, None] * direction
         return by_gap, by_scale
+
+    def mobilised(self, response: Response, mobilised: Array | None, change: Array) -> Array:
+        """That estimate after the gaps change by a Newton step."""
+        direction, shear = response.slip_direction, change[:, 1:]
+        along = direction[:, :1] * shear[:, :1] + direction[:, 1:] * shear[:, 1:]
+        turning = (shear - (direction if mobilised is None else mobilised) * along) / response.slip[:, None]
+        sticking = (response.traction[:, 1:] + self.stiffness[:, 1:] * shear) / (response.cap[:, None] + 1e-30)
+        estimate = np.where(response.slipping[:, None], direction + turning, sticking)
+        return estimate / np.maximum(1, np.sqrt(estimate[:, :1] ** 2 + estimate[:, 1:] ** 2))

@@ -15,11 +15,11 @@ Array = NDArray[Any]
 
 # A tether is a spring across every contact, as a fraction of its shear stiffness. The weakest one stays on in
 # every solve, where it keeps the equations regular; its force counts as a residual.
-TETHERS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9)
+TETHERS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9)
 NEGLIGIBLE_TETHER_FORCE = 2e-5
 LEVEL = 1e-3
 LOWEST_SRF, HIGHEST_SRF = 1 / 64, 1000.0
-MOST_STEPS = 40
+MOST_FAILED_STEPS = 8
 
 
 class State(NamedTuple):
@@ -85,9 +85,9 @@ def stand(model: Equilibria, scale: float = 1.0) -> Standing:
         state = model.hold(scale, tether, before, rough=True)
         if state is None:
             break
-        if before is not None and tether <= 1e-4 and _runs_away(model, before, state):
+        if before is not None and tether <= 1e-4 and _runs_away(before, state):
             return Standing(False, state, before)
-        if before is not None and _settles(before, state) or state.tether_force.max() < NEGLIGIBLE_TETHER_FORCE:
+        if _settles(before, state):
             free = model.hold(scale, TETHERS[-1], state, rough=False)
             if free is not None and free.tether_force.max() < NEGLIGIBLE_TETHER_FORCE:
                 return Standing(True, free)
@@ -95,11 +95,13 @@ def stand(model: Equilibria, scale: float = 1.0) -> Standing:
     return Standing(None)
 
 
-def _settles(before: State, state: State) -> bool:
-    return bool((state.tether_force < 0.2 * before.tether_force + NEGLIGIBLE_TETHER_FORCE).all())
+def _settles(before: State | None, state: State) -> bool:
+    """Whether the tether's force is falling with its stiffness, so that letting go will change little."""
+    expected = 0.2 * before.tether_force if before else TETHERS[0]
+    return bool((state.tether_force < expected + NEGLIGIBLE_TETHER_FORCE).all())
 
 
-def _runs_away(model: Equilibria, before: State, state: State) -> bool:
+def _runs_away(before: State, state: State) -> bool:
     holding = state.tether_force > 5 * NEGLIGIBLE_TETHER_FORCE
     return bool((holding & (state.tether_force > 0.9 * before.tether_force)).any())
 
@@ -108,7 +110,8 @@ def reduce_strength(model: Equilibria, rigid_factor: float) -> Reduction:
     """Prescribe ever more slip, with the scale unknown, until the SRF peaks or levels off.
 
     `rigid_factor` is limit equilibrium's answer. It says where to start, and which peaks to distrust: one
-    above it rests on clamping that the first slip releases, so the path is followed on until it is level.
+    above it rests on clamping that the first slip releases, so the path is followed on until it
+    is level or has fallen to that factor.
     """
     srf = float(np.clip(0.85 * rigid_factor, 0.05, 20))
     collapse = Reduction(None, None)
@@ -126,7 +129,7 @@ def reduce_strength(model: Equilibria, rigid_factor: float) -> Reduction:
         srfs = [1 / state.scale for state in path]
         peak = int(np.argmax(srfs))
         is_level = len(path) > 3 and max(srfs[-3:]) - min(srfs[-3:]) < LEVEL * srfs[-1]
-        if is_level or srfs[-1] < 0.98 * srfs[peak] <= 0.98 * rigid_factor:
+        if is_level or srfs[-1] < 0.98 * min(srfs[peak], rigid_factor):
             srf = min(srfs[peak], max(srfs[-1], rigid_factor))
             return Reduction(srf, srf * (1 + LEVEL), state, path[-2])
         if srfs[-1] > HIGHEST_SRF:
@@ -136,14 +139,14 @@ def reduce_strength(model: Equilibria, rigid_factor: float) -> Reduction:
 
 def _slip_path(model: Equilibria, state: State) -> Iterator[State]:
     """Equilibria, each with twice the slip of the last unless that step was too long to converge."""
-    before, growth = None, 2.0
-    for _ in range(MOST_STEPS):
+    before, growth, failures = None, 2.0, 0
+    while failures < MOST_FAILED_STEPS and state.tether_force.max() < LEVEL / 10:
         parting = np.column_stack([np.maximum(state.gap[:, 0], 0), state.gap[:, 1:]])
         lengths = np.linalg.norm(parting, axis=1) + 1e-30
         control = parting * (model.slip_weights / lengths)[:, None]
         reached = model.drive(state, before, control, growth * float(model.slip_weights @ lengths))
         if reached is None:
-            growth = math.sqrt(growth) if growth > 1.3 else 4.0
+            growth, failures = math.sqrt(growth) if growth > 1.3 else 4.0, failures + 1
             continue
         before, state, growth = state, reached, 2.0
         yield state

@@ -1,0 +1,32 @@
+"""How far each block is from equilibrium, measured against the forces on that block alone."""
+
+import numpy as np
+
+from backanalysis.slope.model import Array
+from solver_adapters.fe.joint_space import JointSpace
+
+
+class Balance:
+    """Every measure has one value per block, so that a small block's error is not lost in a large model."""
+
+    def __init__(self, space: JointSpace) -> None:
+        mesh = space.mesh
+        blocks = np.arange(mesh.node_block.max() + 1)[:, None, None]
+        self._rigid = space.rigid
+        self._motions = 1.0 * (blocks[:, 0] == space.rigid_block)
+        self._unknowns = 1.0 * (blocks == space.unknown_blocks).any(axis=2)
+        self._contacts = 1.0 * (blocks == mesh.node_block[mesh.contacts.nodes]).any(axis=2)
+        loose_areas = self._contacts[np.unique(space.rigid_block)] * mesh.contacts.areas
+        self.slip_weights = (loose_areas / loose_areas.sum(axis=1, keepdims=True)).sum(axis=0)
+
+    def bearing(self, contact_forces: Array) -> Array:
+        """The sum of the sizes of the contact forces."""
+        return self._contacts @ np.sqrt(np.einsum("pi,pi->p", contact_forces, contact_forces))
+
+    def gross(self, force: Array) -> Array:
+        """The sum of the sizes of a force's components, which lets no error cancel another."""
+        return self._unknowns @ np.abs(force)
+
+    def net(self, force: Array) -> Array:
+        """The size of the resultant force and of the moment over the block's radius; 0 for a supported block."""
+        return np.sqrt(self._motions @ (self._rigid @ force) ** 2)
