@@ -107,7 +107,7 @@ def displacement_figure(field: DisplacementField, model: Model | None) -> Figure
         caption = "The mechanism of collapse, with movement exaggerated. It has a shape but no size."
     else:
         values, label = 1000 * size, "Total displacement (mm)"
-        caption = "Displacement contours of the confirming run, at full strength."
+        caption = "Displacement of the confirming run. So near collapse, the pattern means more than the size."
     surface = _surface(points, faces[:, _QUARTERS].reshape(-1, 3), values=values)
     edges = Edges(points[_creases(points, faces[:, :3])], colour=INK, width=1.5)
     azimuth = Scene.view_from_deg if model is None else view_azimuth(model.mesh)

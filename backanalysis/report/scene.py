@@ -73,7 +73,7 @@ class Scene:
             for letter, name in zip("xyz", ("East", "North", "Up"), strict=True)
         }
         box = 1.9 * np.maximum(extent / np.linalg.norm(extent), 0.01)
-        centre = -0.13 * (np.abs(self._frame()[1]) @ box) * self._frame()[1]
+        centre = -0.1 * (np.abs(self._frame()[1]) @ box) * self._frame()[1]
         scene["aspectratio"] = _xyz(box)
         scene["camera"] = {
             "eye": _xyz(centre + self._distance(box) * self._frame()[2]),
@@ -121,7 +121,7 @@ class Scene:
     def _distance(self, box: Array) -> float:
         """How far off plotly's camera, which sees 45 degrees, must stand to hold the box and its labels."""
         right, up, towards = np.abs(self._frame()) @ box / 2
-        reach = max(1.25 * up, 1.35 * right * self.height / self.width)
+        reach = max(1.02 * up, 1.3 * right * self.height / self.width)
         return float(reach / np.tan(np.radians(22.5)) + 0.55 * towards)
 
     def draw(self, figure: Figure) -> None:

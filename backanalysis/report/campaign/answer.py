@@ -27,10 +27,31 @@ _LOADS = {
 }
 
 
-def sentence(campaign: Campaign) -> str:
-    if campaign.result:
-        return campaign.result["summary"]
-    return f"No answer yet: this {campaign.status['kind']} has not finished. {campaign.status['why']}"
+def sentence(campaign: Campaign, posterior: Posterior | None) -> str:
+    result = campaign.result
+    if result is None:
+        return f"No answer yet: this {campaign.status['kind']} has not finished. {campaign.status['why']}"
+    if result.get("status") == "not_established":
+        return f"Not established. {result['summary']}"
+    if not result.get("calibrated"):
+        return result["summary"]
+    keys = _leading_keys(campaign, posterior)
+    values = " and ".join(f"{name(key)} of {amount(key, result['calibrated'][key])}" for key in keys)
+    rest = ", with the other inputs as tabled below" if len(campaign.ranges) > len(keys) else ""
+    allowed = " and ".join(amount(key, *result["intervals"][key]) for key in keys)
+    return (
+        f"The failure is explained by {values}{rest}: the {campaign.solver} solver gives an SRF of "
+        f"{_srf(campaign)} there. The 90% {'intervals are' if keys[1:] else 'interval is'} {allowed}."
+    )
+
+
+def _srf(campaign: Campaign) -> str:
+    """A solver that works in coarse steps has shown no more than its bracket."""
+    result = campaign.result or {}
+    low, high = result["srf_bracket"] or (None, None)
+    if low and high and high - low > 2 * campaign.settings["srf_tolerance"]:
+        return f"{low:.2f} to {high:.2f}"
+    return f"{result['srf']:.3f}"
 
 
 def headline(campaign: Campaign, posterior: Posterior | None) -> list[Part]:
@@ -40,7 +61,7 @@ def headline(campaign: Campaign, posterior: Posterior | None) -> list[Part]:
         for key in _leading_keys(campaign, posterior):
             interval = f"90% interval {amount(key, *result['intervals'][key])}"
             tiles.append((name(key), amount(key, result["calibrated"][key]), interval))
-        tiles.append(("SRF of this set", f"{result['srf']:.3f}", f"from run {result['confirming_run']}"))
+        tiles.append(("SRF of this set", _srf(campaign), f"from run {result['confirming_run']}"))
     elif result.get("probability_of_failure") is not None:
         low, high = result["interval"]
         tiles.append(
@@ -67,11 +88,13 @@ def assumptions(campaign: Campaign, posterior: Posterior | None) -> list[str]:
     if campaign.solver in _SOLVERS:
         loads = " and ".join(["self-weight", *(words for table, words in _LOADS.items() if table in case)])
         water = "water as the case states it" if "water" in case else "dry joints"
-        lines.append(f"The model has {loads}, with {water}. More water would call for more strength.")
+        lines.append(f"The model has {loads}, with {water}.")
+        if campaign.status["kind"] == "campaign":
+            lines[-1] += " Had the joints been wetter on the day, the strength found would be higher."
     if campaign.status["kind"] == "campaign":
         error = f", to within a model error of {posterior.model_error:.0%}" if posterior else ""
         lines.insert(0, f"The slope failed at SRF = 1{error}.")
-    lines.append("Each parameter is equally likely anywhere in its range, and cannot lie outside it.")
+    lines.append("Before any evidence, each parameter is equally likely anywhere in its range.")
     if (campaign.result or {}).get("calibrated"):
         lines.append("The confirmed set is one of many that give SRF = 1; the intervals cover the others.")
     return lines

@@ -23,7 +23,6 @@ from backanalysis.report.common_charts import height_for
 from backanalysis.report.page import Figure, Grid, Part
 
 MAX_DRAWN = 800
-MAX_HISTOGRAMS = 4
 
 
 def calibrated_set(posterior: Posterior, confirmed: dict[str, float] | None) -> list[Part]:
@@ -37,7 +36,7 @@ def calibrated_set(posterior: Posterior, confirmed: dict[str, float] | None) -> 
         bands = [
             figure for index in range(len(posterior.sets)) if (figure := _band(posterior, index, confirmed))
         ]
-        parts += [_intervals(posterior), *bands, *_histograms(posterior, 1 if bands else MAX_HISTOGRAMS - 1)]
+        parts += [_intervals(posterior), *bands, *_histograms(posterior, 1 - len(bands) % 2)]
     if len(posterior.narrowing) > 1 or posterior.refusal:
         parts += _narrowing(posterior)
     return parts

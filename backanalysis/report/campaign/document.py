@@ -33,13 +33,13 @@ def campaign_report(campaign: Campaign) -> Page:
         Section(
             "The calibrated set", calibrated_set(posterior, result.get("calibrated")) if posterior else []
         ),
-        Section("The runs", runs.against_leading_input(campaign)),
+        Section("The runs", runs.against_leading_input(campaign) + runs.confirming_runs(campaign)),
         Section("What matters", importance),
         Section("Stopping", progress.stopping(campaign)),
         Section("Surrogates", surrogates),
-        Section("Failed and flagged runs", runs.troubled_runs(campaign)),
+        Section("Failed and flagged", runs.troubled_runs(campaign)),
         Section("Record", [*record.decisions(campaign), *record.repeating(campaign), record.signatures()]),
     ]
     tone = progress.TONES.get(campaign.status["state"], "plain" if result else "caution")
     title = case_title(campaign.source)
-    return Page(title, answer.sentence(campaign), tone, progress.subtitle(campaign), sections)
+    return Page(title, answer.sentence(campaign, posterior), tone, progress.subtitle(campaign), sections)

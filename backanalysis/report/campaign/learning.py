@@ -24,6 +24,7 @@ from backanalysis.report.charts import (
 from backanalysis.report.common_charts import confusion_chart, height_for, ranked_bars
 from backanalysis.report.page import Figure, Grid, Part
 
+LEAST_HELD_OUT = 4
 MAX_INPUTS = 12
 MAX_SHAP_ROWS = 400
 
@@ -157,30 +158,19 @@ def posterior_surrogates(posterior: Posterior) -> list[Part]:
     if not posterior.surrogates:
         return []
     parts: list[Part] = []
-    if held_out := posterior.surrogates[0].held_out:
+    if len(held_out := posterior.surrogates[0].held_out) >= LEAST_HELD_OUT:
         chart = _against_actual(*np.transpose(held_out), "SRF")
         caption = "The surrogate behind the intervals: each run's SRF as predicted from the other runs."
         parts.append(Figure("held_out_srf", chart, caption))
     rows = [
-        [
-            score.observation,
-            score.name,
-            score.runs,
-            score.error,
-            score.misclassified,
-            "; ".join(f"{rival} {value:.3g}" for rival, value in score.rivals.items()),
-        ]
+        [score.observation, rival, round(log_score, 2), rival == score.name]
+        + ([score.runs, score.error, score.misclassified] if rival == score.name else [None] * 3)
         for score in posterior.surrogates
+        for rival, log_score in (score.rivals or {score.name: np.nan}).items()
     ]
-    headers = [
-        "Observation",
-        "Surrogate",
-        "Runs",
-        "Held-out error",
-        "Misclassified",
-        "Log scores (higher is better)",
-    ]
-    return [*parts, Grid(headers, rows, "The surrogates behind the intervals, which include their error.")]
+    headers = ["Observation", "Surrogate", "Log score", "Used", "Runs", "RMS error", "Misclassified"]
+    caption = "The surrogates behind the intervals, on held-out runs. The intervals include their error."
+    return [*parts, Grid(headers, rows, caption)]
 
 
 def steadiness(steps: Sequence[Record]) -> list[Figure]:

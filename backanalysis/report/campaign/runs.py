@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from backanalysis.campaign.records import describe_movement
 from backanalysis.campaign.strategy import Run
 from backanalysis.campaign.view import Campaign
 from backanalysis.report.campaign.wording import label, name
@@ -25,6 +26,7 @@ from backanalysis.report.page import Figure, Grid, Part
 
 MAX_DRAWN = 2000
 MAX_LISTED = 40
+MAX_CONFIRMING = 12
 MARKS = {"stable": (BLUE, "circle"), "collapsed": (RED, "cross"), "inconclusive": (GREY, "square")}
 
 
@@ -42,7 +44,7 @@ def against_leading_input(campaign: Campaign) -> list[Part]:
     figures = [
         _displacement(drawn, key, trend, campaign.flagged),
         _convergence(drawn, key, trend, campaign.flagged),
-        _srf(with_srf, key, (campaign.result or {}).get("confirming_run")),
+        _srf(with_srf, key, campaign),
     ]
     return [figure for figure in figures if figure]
 
@@ -112,7 +114,7 @@ def _convergence(runs: Sequence[Run], key: str, trend: dict[str, Any], flagged: 
     return Figure("convergence_against_input", chart, caption)
 
 
-def _srf(runs: Sequence[Run], key: str, confirming: int | None) -> Figure | None:
+def _srf(runs: Sequence[Run], key: str, campaign: Campaign) -> Figure | None:
     if not runs:
         return None
     drawn = runs[-MAX_DRAWN:]
@@ -121,14 +123,41 @@ def _srf(runs: Sequence[Run], key: str, confirming: int | None) -> Figure | None
     layers += [
         _points([run], key, [run.outcome.srf], name="Confirming run", colour=GREEN, symbol="diamond", size=12)
         for run in runs
-        if run.number == confirming
+        if run.number == (campaign.result or {}).get("confirming_run")
     ]
     varying = sum(
         len({run.parameters[each] for run in runs}) > 1 for each in runs[0].parameters if each != key
     )
-    caption = f"The solver's SRF against {name(key)}; "
-    caption += "other inputs differ between these runs too." if varying else "all else is held fixed."
-    return Figure("srf_against_input", Chart(Axis(label(key)), Axis("SRF"), layers), caption)
+    caption = f"The solver's SRF against {name(key)}"
+    caption += "; other inputs differ between these runs too." if varying else "."
+    x = Axis(label(key), _padded([*campaign.ranges[key], *(run.parameters[key] for run in drawn)]))
+    y = Axis("SRF", _padded([0.95, 1.05, *(run.outcome.srf for run in drawn)]))
+    return Figure("srf_against_input", Chart(x, y, layers), caption)
+
+
+def _padded(values: Sequence[Any]) -> tuple[float, float]:
+    margin = 0.05 * (max(values) - min(values))
+    return min(values) - margin, max(values) + margin
+
+
+def confirming_runs(campaign: Campaign) -> list[Part]:
+    """The last runs of the search for SRF = 1, with the inputs that differ between them."""
+    runs = [run for run in campaign.runs if run.stage == "confirm" and run.ssr][-MAX_CONFIRMING:]
+    if not runs:
+        return []
+    keys = [key for key in campaign.ranges if len({run.parameters[key] for run in runs}) > 1]
+    keys = keys[:4] or [_leading(campaign, runs)]
+    rows = [
+        [
+            run.number,
+            *(run.parameters[key] for key in keys),
+            run.outcome.srf,
+            " to ".join(dict.fromkeys("?" if end is None else f"{end:.3f}" for end in run.outcome.srf_bracket or ())),
+            "; ".join(map(describe_movement, run.outcome.moving)) or None,
+        ]
+        for run in runs
+    ]
+    return [Grid(["Run", *map(label, keys), "SRF", "Bracket", "Mechanism"], rows, "The search for SRF = 1.")]
 
 
 def troubled_runs(campaign: Campaign) -> list[Part]:

@@ -40,7 +40,14 @@ def amount(key: str, *values: float) -> str:
 
 
 def span(values: Sequence[float] | None) -> str:
-    return " to ".join(shown(float(f"{value:.3g}")) for value in values) if values else "–"
+    return " to ".join(map(_rounded, values)) if values else "–"
+
+
+def _rounded(value: float) -> str:
+    """Three significant digits, keeping the zero of 18.0 that shows it to be no round number."""
+    if value % 1 and 1 <= abs(value) < 99:
+        return f"{value:#.3g}"
+    return shown(float(f"{value:.3g}") if value % 1 else value)
 
 
 def duration(seconds: float | None) -> str:

@@ -1,15 +1,34 @@
 "use strict";
 
+const FLAT_TOOLS = ["toImage", "zoom2d", "pan2d", "resetScale2d"];
+const SCENE_TOOLS = ["toImage", "zoom3d", "pan3d", "tableRotation", "resetCameraDefault3d"];
+
+// Browsers print a WebGL canvas blank, so paper gets a still of the view as it was last turned.
+async function takeStill(chart) {
+  const size = { width: chart.clientWidth, height: chart.clientHeight };
+  const still = chart.parentElement.querySelector(".still") ?? new Image();
+  still.src = await Plotly.toImage(chart, { format: "png", scale: 2, ...size });
+  still.className = "still";
+  chart.before(still);
+}
+
 async function drawCharts() {
-  const config = {
-    displaylogo: false,
-    scrollZoom: false,
-    modeBarButtons: [["toImage", "zoom2d", "pan2d", "resetScale2d"]],
-  };
-  const config3d = { ...config, modeBarButtons: [["toImage", "zoom3d", "pan3d", "tableRotation", "resetCameraDefault3d"]] };
+  const scenes = [];
   for (const chart of document.querySelectorAll(".chart")) {
     const { data, layout } = JSON.parse(chart.nextElementSibling.textContent);
-    await Plotly.newPlot(chart, data, layout, layout.scene ? config3d : config);
+    const modeBarButtons = [layout.scene ? SCENE_TOOLS : FLAT_TOOLS];
+    await Plotly.newPlot(chart, data, layout, { displaylogo: false, scrollZoom: false, modeBarButtons });
+    if (layout.scene && chart.querySelector("canvas")) scenes.push(chart);
+  }
+  for (const chart of scenes) {
+    let pending;
+    await takeStill(chart);
+    for (const change of ["plotly_relayout", "plotly_restyle"]) {
+      chart.on(change, () => {
+        clearTimeout(pending);
+        pending = setTimeout(takeStill, 1000, chart);
+      });
+    }
   }
   document.body.dataset.drawn = "true";
 }
