@@ -88,8 +88,8 @@ def corners(surrogate: Surrogate, sign: int, rng: np.random.Generator) -> tuple[
     rows = np.where(rng.random((256, len(low))) < 0.5, low, high)
     strengths = np.array([is_strength(key) for key in surrogate.inputs.keys], dtype=bool)
     rows[:, strengths] = (high if sign > 0 else low)[strengths]
-    if isinstance(surrogate.chosen.prior, PhysicalPrior) and not surrogate.inputs.minor.all():
-        rows[:, surrogate.inputs.minor] = ((low + high) / 2)[surrogate.inputs.minor]
+    if isinstance(surrogate.chosen.prior, PhysicalPrior) and not surrogate.inputs.elastic.all():
+        rows[:, surrogate.inputs.elastic] = ((low + high) / 2)[surrogate.inputs.elastic]
     rows = np.unique(rows, axis=0)
     mean, sd = surrogate.predict(rows)
     beyond = sign * (mean - 1) / sd

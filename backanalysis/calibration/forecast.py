@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import betaincinv, ndtr, ndtri
 
 from backanalysis.calibration.observations import Failure
 from backanalysis.calibration.posterior import LEVELS, Interval, Posterior
-from backanalysis.calibration.priors import is_minor
+from backanalysis.calibration.priors import is_elastic
 from backanalysis.calibration.problem import MAIN, Run, Wall, bounds_of, shared_keys
 from backanalysis.calibration.sampling import spread_over
 from backanalysis.case import Case, Parameter
 from backanalysis.slope.model import Array
 
+VERSION = 1
 LEAST_RUNS = 8
 # Runs fail more often near collapse, so a forecast from the survivors of many would be too hopeful.
 _MOST_LOST = 0.1
@@ -41,14 +43,16 @@ class Forecast:
     warnings: tuple[str, ...] = ()
     draws: dict[str, Array] = field(default_factory=dict, repr=False)
 
+    def as_json(self) -> dict[str, Any]:
+        return {"version": VERSION} | {key: value for key, value in vars(self).items() if key != "draws"}
+
     def summary(self) -> list[str]:
         if not (self.srf and self.computed_srf and self.probability_interval):
             return [f"Not established: {self.refusal}"]
         spread = "{1:.2f} (90% interval {0:.2f} to {2:.2f})".format
         low, high = self.probability_interval
-        filled = f", and a surrogate good to {self.surrogate_error:.3f} for the other draws" * bool(
-            self.surrogate_error
-        )
+        error = self.surrogate_error
+        filled = f", and a surrogate good to {error:.1g} for the other draws" if error else ""
         return [
             f"Probability of failure: {self.probability_of_failure:.1%} "
             f"(with sampling and surrogate error: {low:.1%} to {high:.1%})",
@@ -57,6 +61,7 @@ class Forecast:
             f"From the back-analysis: {', '.join(self.calibrated)}",
             f"From the forecast case: all else, and its water ({self.water})",
             f"Based on {self.runs} solver runs{filled}.",
+            *(f"Warning: {warning}" for warning in self.warnings),
         ]
 
 
@@ -141,7 +146,7 @@ class Transfer:
         if others := [name for name in case.sets if name not in self._posterior.sets]:
             yield f"Not calibrated, so taken from the forecast case: the sets {', '.join(others)}."
         for key in self._posterior.unconstrained:
-            is_carried = key in self._shared and not is_minor(key) and np.ptp(srf) > 0
+            is_carried = key in self._shared and not is_elastic(key) and np.ptp(srf) > 0
             if is_carried and np.corrcoef(self._draws[key][kept], srf)[0, 1] ** 2 > 0.25:
                 yield f"This forecast leans on {key}, which only its range constrains."
         for key, end in self._posterior.edges.items():

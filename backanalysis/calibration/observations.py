@@ -66,7 +66,7 @@ class WallObservation:
         return srf_candidates(self.wall.scales, self.inputs.guess is not None, self.wall.case.is_outside)
 
     def learn(self, runs: Sequence[Run]) -> None:
-        read = [(run, self.reading(run.outcome)) for run in runs if run.wall == self.wall.name]
+        read = [(run, self.reading(run.outcome)) for run in runs if self.wall.admits(run)]
         rows = self.wall.rows_of([run for run, reading in read if reading])
         low, high = np.reshape([reading for _, reading in read if reading], (-1, 2)).T
         self.surrogate = Surrogate(self.inputs, self.candidates(), rows, Readings(low, high))

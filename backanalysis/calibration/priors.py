@@ -13,16 +13,15 @@ from backanalysis.slope.model import Array
 
 # These set how far a wall moves, and hardly whether it fails.
 _ELASTIC = ("stiffness_mpa_m", "stiffness_ratio", "young_modulus_gpa", "poisson_ratio")
-_MAP_ONLY = ("scatter_deg", "persistence_m")
-_MINOR_RELEVANCE = 0.15
+_ELASTIC_RELEVANCE = 0.15
 
 
 def is_strength(key: str) -> bool:
     return key.endswith(("friction_deg", "cohesion_kpa"))
 
 
-def is_minor(key: str) -> bool:
-    return key.endswith(_ELASTIC + _MAP_ONLY)
+def is_elastic(key: str) -> bool:
+    return key.endswith(_ELASTIC)
 
 
 def resistance(key: str, value: Array | float) -> Array:
@@ -40,7 +39,7 @@ class Features:
 
     strengths: Array
     loads: Array
-    minor: Array
+    elastic: Array
     everything: Array
     guess: Array | None
 
@@ -52,8 +51,8 @@ class Inputs:
         self.parameters = parameters
         self.keys = [key for key, parameter in parameters.items() if parameter.is_ranged]
         self.strength_keys = [key for key in parameters if is_strength(key) and parameters[key].high > 0]
-        self.minor = np.array([is_minor(key) for key in self.keys], dtype=bool)
-        self.loads = np.array([not is_strength(key) for key in self.keys], dtype=bool) & ~self.minor
+        self.elastic = np.array([is_elastic(key) for key in self.keys], dtype=bool)
+        self.loads = np.array([not is_strength(key) for key in self.keys], dtype=bool) & ~self.elastic
         self.guess = guess
 
     def __call__(self, rows: Array) -> Features:
@@ -67,12 +66,12 @@ class Inputs:
         centred = np.empty(rows.shape)
         for index, key in enumerate(self.keys):
             low, high = self.parameters[key].low, self.parameters[key].high
-            stretch = np.log if key.endswith(_ELASTIC) and low > 0 else np.asarray
+            stretch = np.log if is_elastic(key) and low > 0 else np.asarray
             centred[:, index] = (
                 2 * (stretch(columns[key]) - stretch(low)) / (stretch(high) - stretch(low)) - 1
             )
         guess = self.guess(rows) if self.guess else None
-        return Features(strengths, centred[:, self.loads], centred[:, self.minor], centred, guess)
+        return Features(strengths, centred[:, self.loads], centred[:, self.elastic], centred, guess)
 
 
 @dataclass(frozen=True)
@@ -122,11 +121,11 @@ class PhysicalPrior:
             terms.append(0.3 * size)
         plain = np.hstack(terms)
         loaded = [0.25 * plain * load[:, None] for load in features.loads.T]
-        trend = np.hstack([plain, *loaded, 0.3 * self.amplitude * size * features.minor])
+        trend = np.hstack([plain, *loaded, 0.3 * self.amplitude * size * features.elastic])
         mean = level[:, 0]
         if self.guided and features.guess is not None:
             mean, trend = features.guess, np.hstack([0.2 * trend, 0.1 * features.guess[:, None]])
-        position = np.hstack([2 * strengths / size, features.loads, _MINOR_RELEVANCE * features.minor])
+        position = np.hstack([2 * strengths / size, features.loads, _ELASTIC_RELEVANCE * features.elastic])
         return Expansion(mean, trend, self.amplitude * size[:, 0], position / self.length)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -47,6 +48,13 @@ class Wall:
             return False
         stated = self.case.campaign.scaling
         return not self.case.is_outside if stated is None else stated
+
+    def admits(self, run: Run) -> bool:
+        """Whether a run is of this wall, and with the values that the case fixes."""
+        fixed = {key: each.low for key, each in self.parameters.items() if not each.is_ranged}
+        return run.wall == self.name and all(
+            math.isclose(run.parameters.get(key, value), value, rel_tol=1e-6) for key, value in fixed.items()
+        )
 
     def rows(self, points: Array) -> Array:
         return points[:, list(self.columns.values())]

@@ -37,7 +37,7 @@ def costs(case: Case, capabilities: Capabilities) -> list[Cost]:
 
     moved = {each.wall.name: len(each.inputs.keys) for each in others if isinstance(each, Movement)}
     evidence = [(2 * inputs + 2, 0) for inputs in moved.values()]
-    walls = {each.wall.name: int((~each.inputs.minor).sum()) for each in (own, *others)}
+    walls = {each.wall.name: int((~each.inputs.elastic).sum()) for each in (own, *others)}
     evidence += [learning(inputs) for name, inputs in walls.items() if name != MAIN]
     plans = {
         "forest": [(settings.min_runs + 10, 0), confirming(_FOREST_SSR_RUNS)],

@@ -8,10 +8,11 @@ import numpy as np
 
 from backanalysis.calibration.design import corners, most_instructive, row_bounds
 from backanalysis.calibration.inference import Inference
-from backanalysis.calibration.observations import Failure, Movement, WallObservation, srf_reading
+from backanalysis.calibration.observations import Failure, Movement, WallObservation
 from backanalysis.calibration.problem import MAIN
 from backanalysis.calibration.ray import at_limit
 from backanalysis.calibration.sampling import QUICK, spread_over
+from backanalysis.campaign.straddle import decided_runs, side
 from backanalysis.campaign.strategy import Context
 from backanalysis.slope.model import Array
 
@@ -47,8 +48,7 @@ class Planner:
 
     def is_one_sided(self) -> bool:
         """Whether the case's own wall has given results, and all on one side of SRF = 1."""
-        readings = [srf_reading(run.outcome) for run in self._context.runs if run.wall == MAIN]
-        return len({sum(reading) > 2 for reading in readings if reading}) == 1
+        return len({side(run.outcome) for run in decided_runs(self._context)}) == 1
 
     def step(self, surprised: Collection[str]) -> dict[str, Any]:
         """The next runs: chosen ones while any observation is in doubt, and then fresh checks."""
@@ -57,6 +57,7 @@ class Planner:
         wanted = [each for each in observations[0 if self._with_own_failure else 1 :] if not _is_lost(each)]
         predictions = {each: each.predict(draws) for each in wanted}
         doubts = {each: float(each.doubt(*predictions[each]).mean()) for each in wanted}
+        errors = {each.name: float(np.sqrt(np.mean(sd**2))) for each, (_, sd) in predictions.items()}
         unsteady = [each for each in wanted if doubts[each] > 1 or each.wall.name in surprised]
         unsteady += [each for each in wanted if not len(each.surrogate.rows) and each not in unsteady]
         # One observation a wall is enough: its runs serve the others too.
@@ -68,12 +69,15 @@ class Planner:
             "steady": not unsteady,
             "one_sided": self._with_own_failure and self._misses_the_limit(observations[0], rng),
             "doubt": {each.name: doubt for each, doubt in doubts.items()},
-            "error": {each.name: float(np.sqrt(np.mean(sd**2))) for each, (_, sd) in predictions.items()},
+            "error": errors,
         }
         if not unsteady:
             return step | self._checks(wanted, draws)
         worst = max(unsteady, key=doubts.__getitem__)
-        why = f'The surrogate for "{worst.name}" is {doubts[worst] ** 0.5:.1f} times too rough.'
+        why = (
+            f'The surrogate for "{worst.name}" may still err by {errors[worst.name]:.2g}, '
+            f"and the aim is about {worst.tolerance:.2g}."
+        )
         return step | {
             "why": why
             if doubts[worst] > 1
@@ -133,7 +137,7 @@ class Planner:
     def _misses_the_limit(self, failure: WallObservation, rng: np.random.Generator) -> bool:
         if not self.is_one_sided():
             return False
-        sign = -1 if failure.surrogate.readings.low[0] + failure.surrogate.readings.high[0] > 2 else 1
+        sign = -side(decided_runs(self._context)[0].outcome)
         return len(failure.surrogate.rows) >= 6 or bool(corners(failure.surrogate, sign, rng)[1][0] < -1)
 
     def candidate(self, tries: int) -> dict[str, float] | None:

@@ -1,0 +1,63 @@
+"""Carry a calibrated set to another wall or design."""
+
+from __future__ import annotations
+
+import json
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from backanalysis.calibration import load_posterior
+from backanalysis.calibration.forecast import LEAST_RUNS, Forecast, Transfer
+from backanalysis.campaign.session import Workplace, solve_all
+from backanalysis.campaign.solvers import MANUAL
+from backanalysis.campaign.strategy import Request
+from backanalysis.case import Case, load_case, parse_case
+from backanalysis.errors import InputError
+from backanalysis.files.tables import write_table
+from backanalysis.files.writing import replacing
+
+_RUNS_BY_SOLVER = {"limit-equilibrium": 2000, "fe": 60}
+_RUNS_ON_OTHER_SOLVERS = 16
+
+
+def predict(
+    folder: str | PathLike[str],
+    case: Case | str | PathLike[str],
+    out: str | PathLike[str] | None = None,
+    runs: int | None = None,
+    solver: str | None = None,
+    jobs: int | None = None,
+) -> Forecast:
+    """The SRF and probability of failure of `case`, with the strengths calibrated in `folder`.
+
+    With `out`, the forecast, its draws and its runs are kept there, and an interrupted one resumes.
+    """
+    posterior = load_posterior(folder)
+    if not isinstance(case, Case):
+        case = load_case(case, solver)
+    elif solver:
+        case = parse_case(case.text, case.source, case.folder, solver)
+    if case.solver.name == MANUAL:
+        raise InputError(
+            f"{case.source}: solver.name: a forecast needs a solver that runs here; use --solver"
+        )
+    if runs is not None and runs < LEAST_RUNS:
+        raise InputError(f"--runs: must be at least {LEAST_RUNS}, not {runs}")
+    transfer = Transfer(posterior, case)
+    trials = transfer.trials(runs or _RUNS_BY_SOLVER.get(case.solver.name, _RUNS_ON_OTHER_SOLVERS))
+    requests = [Request(parameters, ssr=True, stage="forecast") for parameters in trials]
+    kept = () if out is None else (Path(out) / "runs",)
+    forecast = transfer.forecast(solve_all(case, requests, Workplace(jobs), *kept))
+    if out is not None:
+        _save(forecast, Path(out))
+    return forecast
+
+
+def _save(forecast: Forecast, folder: Path) -> None:
+    if forecast.draws:
+        rows = np.column_stack([*forecast.draws.values()]).tolist()
+        write_table(folder / "forecast.csv", list(forecast.draws), rows)
+    with replacing(folder / "forecast.json") as temporary:
+        temporary.write_text(json.dumps(forecast.as_json(), indent=2) + "\n", encoding="utf-8")
