@@ -28,8 +28,8 @@ def compare(name, path):
     (ours, our_s), (theirs, their_s) = cold_solve(path, "fe"), cold_solve(path, "sfepy")
     srf, moved = (abs(theirs[key] / ours[key] - 1) for key in ("srf", "max_displacement_m"))
     print(
-        f"| {name} | {ours['dofs']:,} | {ours['srf']:.4f} | {srf:.4%} | {1000 * ours['max_displacement_m']:.2f} "
-        f"| {moved:.4%} | {our_s:.1f} | {their_s:.1f} | {their_s / our_s:.1f} |",
+        f"| {name} | {ours['dofs']:,} | {ours['srf']:.4f} | {srf:.4%} "
+        f"| {1000 * ours['max_displacement_m']:.2f} | {moved:.4%} | {our_s:.1f} | {their_s:.1f} | {their_s / our_s:.1f} |",
         flush=True,
     )
 
@@ -60,7 +60,7 @@ def main(tiny):
         if not tiny:
             compare("Wedge, fine", wedge_case(folder, "fe", mesh_size_m=5))
             compare("Many-block wall, coarse", WALL)
-            compare("Many-block wall, finer", write_case(folder, WALL.read_text().replace("= 150", "= 12")))
+            compare("Many-block wall, finer", write_case(folder, WALL.read_text().replace("= 150", "= 22")))
         command_overhead(folder, 2 if tiny else 20)
 
 

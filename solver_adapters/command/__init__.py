@@ -160,7 +160,7 @@ def _files_in_command(case: Case, options: CommandOptions) -> list[str]:
 def _read_inputs(case: Case, options: CommandOptions, key: str, names: list[str]) -> dict[str, bytes]:
     if options.output and not _stays_inside(options.output.file):
         raise InputError(
-            f"{case.source}: solver.output.file: must lie in the run's own folder, or an old one could be read"
+            f"{case.source}: solver.output.file: must lie in the run's own folder, or it could be stale"
         )
     where = f"{case.source}: solver.{key}"
     paths = {Path(name).as_posix(): case.folder / name for name in names}

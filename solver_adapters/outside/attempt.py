@@ -8,9 +8,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from time import monotonic
 
 from backanalysis.solver import Outcome, Reason
 
@@ -95,8 +95,9 @@ def _supervised(command: Sequence[str], folder: Path, timeout_s: float, env: dic
         creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
     ) as supervisor:
         try:
-            with suppress(subprocess.TimeoutExpired):
-                supervisor.wait(timeout_s)
+            deadline = monotonic() + timeout_s
+            while supervisor.poll() is None and monotonic() < deadline:
+                time.sleep(0.01)  # On Windows, wait() would be deaf to Ctrl-C.
             in_time = supervisor.returncode is not None
         finally:
             reported, _ = supervisor.communicate()  # Closes its input, and waits until the tree has ended.

@@ -95,8 +95,8 @@ class RS3Adapter(Adapter):
             raise InputError(f"{case.source}: solver.model: there is no file {path}")
         if beyond := case.physics - {"barton_bandis", "tension_crack"}:
             raise InputError(
-                f"{case.source}: the rs3 solver cannot model {', '.join(sorted(beyond))} from the case, since "
-                "it sets only joint properties; build that into the RS3 model, and take it out of the case"
+                f"{case.source}: the rs3 solver cannot model {', '.join(sorted(beyond))} from the case, "
+                "since it sets only joint properties; build that into the RS3 model, and remove it here"
             )
         if unsent := sorted(set(case.ranged) - _sent(case)):
             raise InputError(f"{case.source}: {unsent[0]}: the rs3 solver can vary only joint properties")

@@ -13,7 +13,7 @@ from solver_adapters.outside.attempt import RunFailed
 
 @contextmanager
 def reserved(port: int) -> Iterator[dict[str, str]]:
-    """Wait for our turn on the RS3 at `port`. The worker writes `instance` to `busy_file` while it computes."""
+    """Wait for our turn at `port`. The worker keeps `instance` in `busy_file` while RS3 computes."""
     busy = Path(tempfile.gettempdir()) / f"backanalysis-rs3-{port}.busy"
     with FileLock(busy.with_suffix(".lock")):
         instance = _listener(port)

@@ -76,8 +76,8 @@ def set_joint(model: Any, name: str, wanted: Facts, system: str) -> Facts:
     in_use = [joint.getJointName() for joint in model.getAllJointPropertiesInUse()]
     if name not in in_use:
         raise Refused(
-            f"the model uses no joint property called {name!r}, only {', '.join(map(repr, in_use)) or 'none'}; "
-            "match each set to one in [solver.joints]"
+            f"the model uses no joint property called {name!r}, "
+            f"only {', '.join(map(repr, in_use)) or 'none'}; match each set to one in [solver.joints]"
         )
     joint = model.getJointPropertyByName(name)  # By position: the client misnames this parameter.
     values = dict(wanted)

@@ -41,7 +41,7 @@ class ReusedFactors(LinearSolver):
 
 
 class JointedRock:
-    """`stiffness` and `load` are SfePy's, on its free unknowns; `to_nodes` takes those to the mesh's nodes."""
+    """`stiffness` and `load` are on SfePy's free unknowns, which `to_nodes` takes to the mesh's nodes."""
 
     def __init__(
         self,
@@ -150,7 +150,7 @@ class _Balance:
         )
 
     def _advance(self, x: Array, _: Array, correction: Array, iteration: int, *__: Any, **___: Any) -> tuple:
-        """SfePy's line search hook: the next unknowns, their residual, its size in tolerances, and success."""
+        """SfePy's line search hook: the next unknowns, the residual, its size in tolerances, success."""
         model = self._model
         if iteration:
             x, response, moved = x.copy(), self._response, self._moved

@@ -19,10 +19,19 @@ from google.protobuf.message_factory import GetMessageClass
 
 from tests.adapters.slab import NORMAL_KPA, SHEAR_KPA, slab_srf
 
-SERVICES = (
-    "Client RS3Modeler Model Joint JointData MaterialData MaterialStrength ProjectSettingsData Compute "
-    "ResultsQuery SolidsResultsQuery"
-).split()
+SERVICES = [
+    "Client",
+    "RS3Modeler",
+    "Model",
+    "Joint",
+    "JointData",
+    "MaterialData",
+    "MaterialStrength",
+    "ProjectSettingsData",
+    "Compute",
+    "ResultsQuery",
+    "SolidsResultsQuery",
+]
 # From published conversion tables: (kPa per unit of stress, metres per unit of length).
 UNITS = {
     "RFC_METRIC_KPA": (1, 1),

@@ -2,6 +2,8 @@
 
 import math
 import sys
+import time
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -83,21 +85,15 @@ def test_a_fault_is_an_error_and_never_a_verdict(tmp_path, server, fault, reason
 
 @pytest.mark.parametrize("fault", ["view never loads", "slow compute"])
 def test_a_stall_times_out_and_an_abandoned_compute_leaves_rs3_busy(tmp_path, server, monkeypatch, fault):
-    def expire_once_stalled(process, timeout=None):
-        if timeout is None:
-            return wait(process)
-        assert server.stalled.wait(120)
-        return wait(process, 0.1)
-
-    server.fault, path, wait = fault, rs3_case(tmp_path, server), attempt.subprocess.Popen.wait
+    server.fault, path = fault, rs3_case(tmp_path, server, "timeout_s = 120")
     with monkeypatch.context() as patch:  # However loaded the machine, the limit falls during the stall.
-        patch.setattr(attempt.subprocess.Popen, "wait", expire_once_stalled)
+        patch.setattr(attempt, "monotonic", lambda: time.monotonic() + 120 * server.stalled.is_set())
         assert solve(path).reason == "timeout"
     server.fault = None
     if fault == "slow compute":
         refused = solve(path)
         assert "may still be computing" in refused.message and server.calls.count("compute") == 1
-        attempt.Path(refused.message.partition("delete ")[2].removesuffix(" once it is idle")).unlink()
+        Path(refused.message.partition("delete ")[2].removesuffix(" once it is idle")).unlink()
     assert solve(path).outcome == "stable"
 
 
