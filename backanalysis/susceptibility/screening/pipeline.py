@@ -1,0 +1,211 @@
+"""One screening from start to end: the forecast, its scenarios, and the located blocks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from backanalysis.errors import InputError
+from backanalysis.events import Note, emit
+from backanalysis.files.rasters import Dem, read_dem, regrid
+from backanalysis.files.settings import validate
+from backanalysis.files.vectors import read_vector
+from backanalysis.slope.model import Array
+from backanalysis.susceptibility.screening import outputs, ranking
+from backanalysis.susceptibility.screening.domains import Domain, domain_of_cells, read_domains
+from backanalysis.susceptibility.screening.evaluation import Loads
+from backanalysis.susceptibility.screening.layers import Forecast, Layers, State, fill_layers
+from backanalysis.susceptibility.screening.results import Conditions, Outlook, Screening
+from backanalysis.susceptibility.screening.sectors import Judge, Sector, divide, ranked
+from backanalysis.susceptibility.screening.settings import Scenario, ScreeningSettings
+from backanalysis.susceptibility.screening.walls import Terrain, measure_walls
+
+MAX_CELLS = 50_000_000
+_PICTURE_CELLS = 500_000
+_UNRESOLVED_SHARE = 0.25
+
+
+def screen(
+    dem: Dem, table: Mapping[str, Any], calibration: Path | None, source: str, folder: Path, out: Path
+) -> Screening:
+    """Screen `dem` as the [screening] `table` of the file `source` says, and write the maps into `out`."""
+    settings = validate(ScreeningSettings, table, source, "screening")
+    if dem.grid.size > MAX_CELLS:
+        raise InputError(
+            f"{dem.source}: screening takes at most {MAX_CELLS:,} cells; crop or coarsen the DEM"
+        )
+    domains = read_domains(settings, calibration, dem.grid, source, folder)
+    conditions = Conditions(
+        Loads(_forecast_ru(settings, domains, source), settings.coefficient_g), settings.strength
+    )
+    faults = ranking.read_faults(settings.faults, domains, source, folder)
+    designs = {each.name: _design(dem, folder / each.dem) for each in settings.scenarios if each.dem}
+    calibrated_on = _calibrated_on(settings, domains, dem, folder)
+    pit = _Pit(dem, settings, domains, domain_of_cells(domains, dem.grid), folder)
+    site = pit.site(dem.heights)
+    warnings = list(_warnings(settings, domains, site.terrain))
+    for warning in warnings:
+        emit(Note(warning, warning=True))
+
+    outputs.clear_scenarios(out)
+    forecast, layers = pit.outlook("Forecast", site, conditions, out)
+    if np.isnan(layers.probability).all():
+        raise InputError(f"{dem.source}: no wall could be screened; the DEM must hold its crest and toe")
+    outputs.Writer(dem, out, domains, conditions).walls(site.terrain)
+    kept = {name: getattr(layers, name) for name in ("probability", "median", "volume_m3")}
+    del layers
+    scenarios = []
+    for scenario in settings.scenarios:
+        own_site = pit.site(designs[scenario.name]) if scenario.dem else site
+        place = out / outputs.SCENARIOS / scenario.name
+        scenarios.append(
+            pit.outlook(scenario.name, own_site, _under(scenario, conditions), place, kept["probability"])[0]
+        )
+
+    blocks, unjudged = ranking.rank_blocks(
+        dem, faults, domains, pit.owners, conditions.loads, settings.strength
+    )
+    if unjudged:
+        warnings.append(f"Blocks not judged, since their domain lacks a set of their faults: {unjudged}.")
+        emit(Note(warnings[-1], warning=True))
+    if blocks:
+        blocks = ranking.write_and_confirm(blocks, dem, conditions.loads, settings, out / outputs.BLOCKS)
+        outputs.write_blocks(out, blocks, dem)
+    result = Screening(
+        dem, settings, domains, pit.step, forecast, scenarios, blocks, calibrated_on, warnings, kept
+    )
+    outputs.write_record(out, result.metrics)
+    return result
+
+
+@dataclass(frozen=True)
+class _Site:
+    heights: Array
+    terrain: Terrain
+    sector_of_cell: Array
+    sector_names: list[str]
+
+
+@dataclass(frozen=True)
+class _Pit:
+    dem: Dem
+    settings: ScreeningSettings
+    domains: list[Domain]
+    owners: Array
+    folder: Path
+
+    @property
+    def step(self) -> int:
+        return self.dem.grid.step_for(_PICTURE_CELLS)
+
+    def site(self, heights: Array) -> _Site:
+        terrain = measure_walls(heights, self.dem.grid.cell_m, self.settings.walls)
+        return _Site(heights, terrain, *divide(terrain, self.dem.grid, self.settings, self.folder))
+
+    def outlook(
+        self, name: str, site: _Site, conditions: Conditions, out: Path, base: Array | None = None
+    ) -> tuple[Outlook, Layers]:
+        """Map one set of conditions into `out`, with the change from the probabilities `base`."""
+        layers = Layers.unknown(self.dem.grid.shape)
+        sectors = ranked(list(self._screen_domains(name, site, conditions, layers)))
+        writer = outputs.Writer(self.dem, out, self.domains, conditions)
+        writer.layers(layers)
+        writer.sectors(sectors)
+        if base is not None:
+            writer.change(layers.probability - base)
+        counts = np.bincount(layers.state[np.isfinite(site.heights)], minlength=State.NO_DATA + 1)
+        areas = {state: float(counts[state] * self.dem.grid.cell_m**2) for state in State}
+        thinned = (
+            each[:: self.step, :: self.step].copy()
+            for each in (site.heights, layers.probability, layers.state)
+        )
+        return Outlook(name, conditions, *thinned, areas_m2=areas, sectors=sectors), layers  # type: ignore[misc]
+
+    def _screen_domains(
+        self, name: str, site: _Site, conditions: Conditions, layers: Layers
+    ) -> Iterator[Sector]:
+        first_mechanism = 0
+        for number, domain in enumerate(self.domains):
+            suffix = f" ({domain.name})" if len(self.domains) > 1 else ""
+            forecast = Forecast(
+                domain.structures, domain.rock(conditions.strength), conditions.loads, first_mechanism
+            )
+            first_mechanism += len(forecast.rock.mechanisms)
+            inside = self.owners == number
+            lattice = fill_layers(layers, site.terrain, inside, forecast, f"Screening: {name}{suffix}")
+            before = (
+                domain.rock("ranges") if domain.calibration and conditions.strength == "calibrated" else None
+            )
+            judge = Judge(
+                site.terrain, self.dem.grid, layers, lattice, forecast, before, self.settings.criterion
+            )
+            names = [sector + suffix for sector in site.sector_names]
+            yield from judge.sectors(np.where(inside, site.sector_of_cell, -1), names)
+
+
+def _under(scenario: Scenario, forecast: Conditions) -> Conditions:
+    loads = replace(forecast.loads, **scenario.model_dump(include={"ru", "coefficient_g"}, exclude_none=True))
+    return Conditions(loads, scenario.strength or forecast.strength)
+
+
+def _forecast_ru(settings: ScreeningSettings, domains: Sequence[Domain], source: str) -> float:
+    """A wet failure calibrates a higher strength, so a dry forecast from it must be asked for."""
+    for calibration in (domain.calibration for domain in domains if domain.calibration):
+        if settings.ru is None and "water" in calibration.case:
+            raise InputError(
+                f"{source}: screening.ru: missing. The failure in {calibration.record['case']} was wet, and "
+                "that day's water is not carried into a forecast. State the forecast's pore-pressure ratio "
+                "with --ru, or as ru under [screening]; 0 is dry."
+            )
+    return settings.ru or 0.0
+
+
+def _design(dem: Dem, path: Path) -> Array:
+    design = read_dem(path)
+    heights = regrid(design.heights, design.grid, dem.grid)
+    if np.isnan(heights).all():
+        raise InputError(f"{path}: has no heights over the DEM; check its coordinate system and extent")
+    if (
+        np.isfinite(heights).sum() * dem.grid.cell_m**2
+        < 0.98 * np.isfinite(design.heights).sum() * design.grid.cell_m**2
+    ):
+        emit(Note(f"{path}: reaches beyond {dem.source}, and is screened only within it", warning=True))
+    return heights
+
+
+def _calibrated_on(
+    settings: ScreeningSettings, domains: Sequence[Domain], dem: Dem, folder: Path
+) -> list[shapely.Geometry]:
+    known = [d.calibration.footprint for d in domains if d.calibration and d.calibration.footprint]
+    if isinstance(settings.calibrated_on, str):
+        return [*known, *read_vector(folder / settings.calibrated_on, dem.grid.crs).geometry]
+    return [*known, *map(shapely.Point, settings.calibrated_on or ())]
+
+
+def _warnings(settings: ScreeningSettings, domains: Sequence[Domain], terrain: Terrain) -> Iterator[str]:
+    if terrain.unresolved_share > _UNRESOLVED_SHARE:
+        yield (
+            f"{terrain.unresolved_share:.0%} of the bench faces are under two cells wide, so they may be "
+            "steeper, and less safe, than this DEM shows. Use a finer DEM for the bench scale."
+        )
+    structures = [structure for domain in domains for structure in domain.structures]
+    if exact := list(dict.fromkeys(each.name for each in structures if not each.scatter_deg)):
+        yield (
+            f"No scatter_deg is given for {', '.join(exact)}. Joints that stray from the mean can release "
+            "blocks from walls shown here without any."
+        )
+    if endless := list(dict.fromkeys(each.name for each in structures if math.isinf(each.persistence_m))):
+        emit(
+            Note(f"No persistence_m is given for {', '.join(endless)}, so blocks are as high as their walls.")
+        )
+    calibrations = {id(d.calibration): d.calibration for d in domains if d.calibration}
+    for calibration in calibrations.values():
+        yield from (f"From the campaign: {warning}" for warning in calibration.posterior.warnings)
+        if unloaded := [key for key in ("seismic", "surcharges") if key in calibration.case]:
+            yield f"The failure's [{'] and ['.join(unloaded)}] load is not carried into this forecast."

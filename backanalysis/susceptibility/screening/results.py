@@ -1,0 +1,164 @@
+"""What a screening found, for the terminal, the report and the learner."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import shapely
+from scipy.ndimage import maximum_filter
+
+from backanalysis.files.rasters import Dem
+from backanalysis.slope.model import Array
+from backanalysis.susceptibility.screening.domains import Domain
+from backanalysis.susceptibility.screening.evaluation import Loads
+from backanalysis.susceptibility.screening.layers import UNSTABLE_ABOVE, State
+from backanalysis.susceptibility.screening.ranking import LocatedBlock
+from backanalysis.susceptibility.screening.rock import Mechanism
+from backanalysis.susceptibility.screening.sectors import Sector
+from backanalysis.susceptibility.screening.settings import ScreeningSettings, StrengthChoice
+from backanalysis.susceptibility.screening.walls import SCALES
+
+LIMITS = (
+    "This screening assumes that every joint set is present in every wall, and does not assess failure "
+    "through the rock mass. Toppling is flagged, not given a probability. The ground behind a crest and "
+    "below a toe is not coloured, though a failure would reach it."
+)
+STATES = {
+    State.NO_BLOCK: ("No block can form", "#e4e6e8"),
+    State.STABLE: (f"Stable: probability at most {UNSTABLE_ABOVE:.0%}", "#74add1"),
+    State.UNSTABLE: (f"Unstable: probability above {UNSTABLE_ABOVE:.0%}", "#d73027"),
+    State.TOPPLING: ("Toppling possible", "#fdae61"),
+}
+_STRENGTHS = {"calibrated": "", "residual": ", residual strength", "ranges": ", uncalibrated ranges"}
+# As a factor for the learner, demand over capacity stops here.
+_MOST_DEMAND = 3.0
+
+
+@dataclass(frozen=True)
+class Conditions:
+    loads: Loads
+    strength: StrengthChoice
+
+    def __str__(self) -> str:
+        water = f"ru = {self.loads.ru:g}" if self.loads.ru else "dry"
+        shaking = f", {self.loads.coefficient_g:g} g out of the wall" if self.loads.coefficient_g else ""
+        return water + shaking + _STRENGTHS[self.strength]
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """The forecast or a scenario. `probability` and `state` are thinned by `Screening.step`, for pictures."""
+
+    name: str
+    conditions: Conditions
+    heights: Array
+    probability: Array
+    state: Array
+    areas_m2: dict[State, float]
+    sectors: list[Sector]
+
+
+@dataclass(frozen=True)
+class Screening:
+    dem: Dem
+    settings: ScreeningSettings
+    domains: list[Domain]
+    step: int
+    forecast: Outlook
+    scenarios: list[Outlook]
+    blocks: list[LocatedBlock]
+    calibrated_on: list[shapely.Geometry]
+    warnings: list[str]
+    layers: dict[str, Array]
+
+    def factors(self) -> Iterator[tuple[str, Array]]:
+        """Layers for the learner, which needs a number everywhere: unscreened ground takes the mean."""
+        probability = self.layers["probability"]
+        reach = 2 * math.ceil(self.settings.walls.widest_berm_m / self.dem.grid.cell_m) + 1
+        nearby = maximum_filter(np.nan_to_num(probability), reach)
+        for name, values in (
+            ("probability_of_failure", probability),
+            ("probability_of_failure_nearby", np.where(np.isnan(probability), np.nan, nearby)),
+            ("inverse_factor_of_safety", 1 / np.maximum(self.layers["median"], 1 / _MOST_DEMAND)),
+            ("log_block_volume", np.log10(1 + self.layers["volume_m3"])),
+        ):
+            is_known = np.isfinite(values)
+            yield name, np.where(is_known, values, values[is_known].mean()).astype(np.float32)
+
+    @property
+    def campaigns(self) -> dict[str, dict[str, str]]:
+        return {domain.name: domain.calibration.record for domain in self.domains if domain.calibration}
+
+    @property
+    def answer(self) -> str:
+        unstable_m2, sectors = self.forecast.areas_m2[State.UNSTABLE], self.forecast.sectors
+        worst = sectors[0].worst if sectors else None
+        if unstable_m2 and worst and worst.now.mechanism and worst.now.probability > 0:
+            return (
+                f"Worst sector: {sectors[0].name}. Probability of failure {worst.now.probability:.0%} at "
+                f"{SCALES[worst.scale]} scale, by {described(worst.now.mechanism)} of about "
+                f"{rounded(worst.now.volume_m3):,.0f} m3."
+            )
+        if unstable_m2:
+            return f"Patches of {unstable_m2:,.0f} m2 in all are unstable, too small to rank a sector."
+        return f"No screened wall has a probability of sliding above {UNSTABLE_ABOVE:.0%}."
+
+    @property
+    def lines(self) -> list[str]:
+        lines = [self.answer]
+        for outlook in (self.forecast, *self.scenarios):
+            shown = (State.UNSTABLE, State.TOPPLING, State.STABLE, State.NO_DATA)
+            areas = ", ".join(f"{state_name(state)} {outlook.areas_m2[state] / 1e4:.2f}" for state in shown)
+            lines.append(f"  {outlook.name} ({outlook.conditions}), in hectares: {areas}")
+        if self.settings.faults:
+            lines.append(f"Blocks between the faults that could move: {len(self.blocks)}")
+        for block in self.blocks[: max(3, self.settings.confirm)]:
+            figures = f"{rounded(block.piece.volume_m3):,.0f} m3, probability {block.probability:.0%}"
+            srf = f" {block.srf:.2f}" if block.srf is not None else ""
+            checked = f"; fe{srf} {block.finding}" if block.finding else ""
+            lines.append(f"  {block.name}: {figures}, factor of safety {block.factor:.2f}{checked}")
+        return [*lines, LIMITS]
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        def summary(outlook: Outlook) -> dict[str, Any]:
+            return {
+                "ru": outlook.conditions.loads.ru,
+                "coefficient_g": outlook.conditions.loads.coefficient_g,
+                "strength": outlook.conditions.strength,
+                "areas_m2": {state.name.lower(): area for state, area in outlook.areas_m2.items()},
+                "sectors_worst_first": [sector.name for sector in outlook.sectors],
+            }
+
+        return {
+            "campaigns": self.campaigns,
+            "draws": self.settings.draws,
+            "seed": self.settings.seed,
+            "forecast": summary(self.forecast),
+            "scenarios": {outlook.name: summary(outlook) for outlook in self.scenarios},
+            "located_blocks": len(self.blocks),
+            "limits": LIMITS,
+            "warnings": self.warnings,
+        }
+
+
+def described(mechanism: Mechanism) -> str:
+    first, *rest = mechanism.joints
+    return {
+        "planar": f"a slab on {first}",
+        "wedge": f"a wedge between {' and '.join(mechanism.joints)}",
+        "basal": f"a block on {first} released by {' and '.join(rest)}",
+    }[mechanism.mode]
+
+
+def state_name(state: State) -> str:
+    return state.name.lower().replace("_", " ")
+
+
+def rounded(value: float) -> float:
+    """To the two digits that a screened volume is good for."""
+    return float(f"{value:.2g}")
