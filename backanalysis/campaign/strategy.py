@@ -112,7 +112,9 @@ def confirms(outcome: Outcome, tolerance: float, step: float) -> bool:
         return False
     if low <= 1 <= high and high - low <= step + _ROUNDING:
         return True
-    return abs(outcome.srf - 1) <= tolerance + _ROUNDING and high - low <= max(step, 2 * tolerance) + _ROUNDING
+    return (
+        abs(outcome.srf - 1) <= tolerance + _ROUNDING and high - low <= max(step, 2 * tolerance) + _ROUNDING
+    )
 
 
 def rehearse(

@@ -36,6 +36,10 @@ class CampaignSettings(Table):
 
     @model_validator(mode="after")
     def _budget_covers_the_least_runs(self) -> Self:
-        if self.strategy == "forest" and "min_runs" in self.model_fields_set and self.min_runs > self.max_runs:
+        if (
+            self.strategy == "forest"
+            and "min_runs" in self.model_fields_set
+            and self.min_runs > self.max_runs
+        ):
             raise ValueError(f"min_runs ({self.min_runs}) is more than max_runs ({self.max_runs})")
         return self

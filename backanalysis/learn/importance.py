@@ -40,7 +40,9 @@ def permutation_importance(
         for start in range(0, len(shuffles), at_once):
             copies = [_shuffled(rows, columns, rng) for columns in shuffles[start : start + at_once]]
             losses += [loss(actual, part) for part in np.split(predict(np.vstack(copies)), len(copies))]
-        rises.append(np.reshape(losses, (-1, repeats)).mean(axis=1) - loss(actual, held_out.predictions[test]))
+        rises.append(
+            np.reshape(losses, (-1, repeats)).mean(axis=1) - loss(actual, held_out.predictions[test])
+        )
     return np.mean(rises, axis=0), np.std(rises, axis=0) / np.sqrt(max(len(rises) - 1, 1))
 
 

@@ -1,0 +1,84 @@
+"""Workers of a dask.distributed cluster. Models travel as contents, so no disk need be shared."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any
+
+from backanalysis.campaign.executors import Pool
+from backanalysis.campaign.solvers import Solvers
+from backanalysis.errors import InputError, SolverError
+from backanalysis.events import Note, emit
+
+CONNECT_TIMEOUT_S = 15
+SECONDS_BETWEEN_ROLL_CALLS = 0.5
+
+
+class ClusterCrew:
+    def __init__(self, address: str, most: int | None) -> None:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise SolverError('--scheduler needs dask: pip install "backanalysis[cluster]"') from None
+        self._address, self._most = address, most
+        try:
+            self._client = Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+        except ValueError as error:
+            raise InputError(f"--scheduler {address}: {error}") from None
+        except (OSError, TypeError) as error:
+            raise SolverError(f"No dask scheduler answers at {address}: {error}") from None
+        self._names: list[str] = []
+        self._given_up: set[str] = set()
+        self._calls: dict[str, Future[Any]] = {}
+        self._counted_at: float | None = None
+
+    def names(self) -> list[str]:
+        return self._names
+
+    def roll_call(self) -> None:
+        """Workers come and go as the cluster's queue allows."""
+        if self._counted_at and time.monotonic() - self._counted_at < SECONDS_BETWEEN_ROLL_CALLS:
+            return
+        try:
+            present = set(self._client.nthreads()) - self._given_up
+        except Exception as error:
+            raise SolverError(
+                f"Lost the dask scheduler at {self._address} ({error}). Repeat the command to go on."
+            ) from None
+        if not present and (self._names or not self._counted_at):
+            emit(Note(f"Waiting for workers to join the scheduler at {self._address}."))
+        staying = [name for name in self._names if name in present]
+        self._names = [*staying, *sorted(present.difference(staying))][: self._most]
+        self._counted_at = time.monotonic()
+
+    def call(self, name: str, function: Callable[[], Any]) -> Future[Any]:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            self._calls[name] = self._client.get_executor(workers=[name], pure=False).submit(function)
+        return self._calls[name]
+
+    def replace(self, name: str) -> None:
+        """A thread cannot be ended, so a worker that hangs is restarted, or else used no more."""
+        if self._calls.pop(name).cancel():
+            self._given_up.add(name)
+            self._names = [each for each in self._names if each != name]
+            with suppress(Exception):
+                self._client.restart_workers([name], timeout=CONNECT_TIMEOUT_S, raise_for_error=False)
+
+    def close(self) -> None:
+        for call in self._calls.values():
+            call.cancel()
+        self._client.close()
+
+
+def cluster_executor(solvers: Solvers, address: str, jobs: int | None) -> Pool:
+    for wall, case in solvers.cases.items():
+        if solvers.capabilities[wall].local_only:
+            raise InputError(
+                f"{case.source}: the {case.solver.name} solver runs only on this computer; leave out --scheduler"
+            )
+    return Pool(solvers, ClusterCrew(address, jobs))

@@ -1,0 +1,115 @@
+"""A whole campaign, whatever its strategy: from the first run to the contents of result.json."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from backanalysis.calibration import Posterior
+from backanalysis.calibration.inference import calibrate
+from backanalysis.campaign.active import active, complete_evidence
+from backanalysis.campaign.confirm import Route, confirm, ends_of
+from backanalysis.campaign.records import describe_movement
+from backanalysis.campaign.sampling import Box, more_draws
+from backanalysis.campaign.strategy import Context, Finding, Steps
+
+RESULT_VERSION = 1
+
+
+def conduct(context: Context, keep: Callable[[Posterior], None]) -> Steps[dict[str, Any]]:
+    finding = yield from _strategy(context)
+    while True:
+        finding, posterior = yield from _weigh(context, finding)
+        result = _result(context, finding, posterior)
+        ruling = context.review("answer", " ".join([result["summary"], *result["warnings"]]), {})
+        if ruling.more_runs:
+            ssr = context.settings.strategy == "active" and context.capabilities().ssr
+            yield from more_draws(context, Box(context.case), "uniform", ruling.more_runs, ssr)
+            finding = yield from _strategy(context)
+        elif ruling.ranges:
+            finding = yield from _within(context, finding, ruling.ranges)
+        else:
+            if posterior:
+                keep(posterior)
+            return result
+
+
+def _strategy(context: Context) -> Steps[Finding]:
+    if context.settings.strategy == "active":
+        return active(context)
+    from backanalysis.campaign.forest import forest
+
+    return forest(context)
+
+
+def _within(context: Context, finding: Finding, ranges: Mapping[str, Sequence[float]]) -> Steps[Finding]:
+    """Search the engineer's ranges, with the other inputs where the last answer left them."""
+    rest = finding.confirmed.parameters if finding.confirmed else context.case.midpoint()
+    ending = yield from confirm(context, Route.through(context.case, ends_of(context, ranges, rest)))
+    held = {key: rest[key] for key in context.case.ranged if key not in ranges}
+    held |= {key: low for key, (low, high) in ranges.items() if low == high}
+    return replace(finding, confirmed=ending.confirmed, refusal=ending.refusal, held=held)
+
+
+def _weigh(context: Context, finding: Finding) -> Steps[tuple[Finding, Posterior | None]]:
+    """An SRF of 1 is an answer only if the right block moves, and the other evidence agrees."""
+    if finding.confirmed is None:
+        return finding, None
+    if finding.confirmed.outcome.observed_block_moves is False:
+        moving = "; ".join(map(describe_movement, finding.confirmed.outcome.moving))
+        refusal = (
+            f"A block other than the observed one fails first{f' ({moving})' if moving else ''}, in run "
+            f"{finding.confirmed.number}, so these strengths do not explain the observed failure. Check the "
+            "joints' positions and the block named under [failure]; or widen the ranges so that the observed "
+            "block's joints can be weaker, or the other block's stronger."
+        )
+        return replace(finding, confirmed=None, refusal=refusal), None
+    if len(context.problem.walls) > 1 or context.case.evidence.displacements:
+        yield from complete_evidence(context)
+    context.say("calibrating", "Finding the whole set of values that explains the evidence.")
+    posterior = calibrate(context.problem, context.runs, context.settings.seed)
+    if posterior.refusal:
+        return replace(finding, confirmed=None, refusal=posterior.refusal), posterior
+    return finding, posterior
+
+
+def _result(context: Context, finding: Finding, posterior: Posterior | None) -> dict[str, Any]:
+    run = finding.confirmed
+    warnings = [*finding.warnings, *(posterior.warnings if posterior else ())]
+    if failed := sum(each.outcome.outcome == "error" for each in context.runs):
+        warnings.append(
+            f"{failed} runs failed and were left out; if they cluster, that part of the ranges is unseen."
+        )
+    return {
+        "version": RESULT_VERSION,
+        "status": "calibrated" if run else "not_established",
+        "summary": _sentence(context, finding) if run else finding.refusal,
+        "importance": dict(finding.importance),
+        "calibrated": run and dict(run.parameters),
+        "srf": run and run.outcome.srf,
+        "intervals": posterior.intervals if run and posterior else None,
+        "srf_bracket": run and run.outcome.srf_bracket,
+        "confirming_run": run and run.number,
+        "held_fixed": dict(finding.held) if run else {},
+        "moving": [vars(movement) for movement in run.outcome.moving] if run else [],
+        "stopped_by": finding.stopped_by,
+        "warnings": warnings,
+    }
+
+
+def _sentence(context: Context, finding: Finding) -> str:
+    run = finding.confirmed
+    assert run is not None
+    moved = [key for key in context.case.ranged if key not in finding.held]
+    moved.sort(key=lambda key: -finding.importance.get(key, 0))
+    found, held = (
+        ", ".join(f"{key} = {run.parameters[key]:.4g}" for key in keys) for keys in (moved, finding.held)
+    )
+    low, high = run.outcome.srf_bracket or (1.0, 1.0)
+    is_coarse = low and high and high - low > 2 * context.settings.srf_tolerance
+    srf = f"between {low:.3g} and {high:.3g}" if is_coarse else f"of {run.outcome.srf:.3f}"
+    return (
+        f"The {context.case.solver.name} solver confirms an SRF {srf} at {found or held}"
+        f"{f', with these held fixed: {held}' if found and held else ''}."
+    )

@@ -1,0 +1,132 @@
+"""Whether a case may go on in a folder that already holds runs, and what is stored about it."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import platform
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from backanalysis.calibration.problem import Problem
+from backanalysis.errors import InputError
+from backanalysis.files.settings import parse_toml
+
+MAX_KEPT_FILE_BYTES = 20_000_000
+PACKAGES = ("backanalysis", "numpy", "scipy", "scikit-learn", "shap", "emcee", "gmsh", "cvxopt")
+
+_BUDGETS = ("max_runs", "max_ssr_runs", "min_runs")
+# These change how runs are made, but never what a run finds.
+_FREE = {f"solver.{key}" for key in ("timeout_s", "retries", "seats", "keep_runs_in", "port", "python")} | {
+    "campaign.timeout_s",
+    "campaign.retries",
+}
+
+
+def describe_start(problem: Problem, kind: str) -> dict[str, Any]:
+    case = problem.case
+    return {
+        "kind": kind,
+        "source": case.source,
+        "folder": str(case.folder.resolve()),
+        "text": case.text,
+        "solver": case.solver.name,
+        "settings": case.campaign.model_dump(),
+        "ranges": {key: [each.low, each.high] for key, each in case.ranged.items()},
+        "fixed": {key: each.low for key, each in case.parameters.items() if not each.is_ranged},
+        "files": {name: _digest(path) for name, path in named_files(problem).items()},
+    }
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version(), "system": f"{platform.system()} {platform.machine()}"}
+    for package in PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            found[package] = metadata.version(package)
+    return found
+
+
+def named_files(problem: Problem) -> dict[str, Path]:
+    """By their paths from the case file, so that its folder can be moved."""
+    folder = problem.case.folder.resolve()
+    paths = [path.resolve() for path in problem.files]
+    return {
+        Path(os.path.relpath(path, folder) if path.anchor == folder.anchor else path).as_posix(): path
+        for path in paths
+    }
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def extensions(old: Mapping[str, Any], new: Mapping[str, Any], folder: Path) -> list[str]:
+    """The widened ranges and larger budgets. Any other change would make the stored runs wrong."""
+    if old["kind"] != new["kind"]:
+        raise InputError(f"{folder}: holds a {old['kind']}, not a {new['kind']}; choose another folder")
+    allowed, refused = [], []
+    widened = _widened(old, new)
+    before, after = _entries(old), _entries(new)
+    for key in before | after:
+        was, now = before.get(key), after.get(key)
+        if was == now or key in _FREE or (_ends(was) == _ends(now) and key.startswith("sets.")):
+            continue
+        is_budget = key.removeprefix("campaign.") in _BUDGETS and now > was
+        line = f"{key}: {_shown(was)} -> {_shown(now)}"
+        (allowed if is_budget or (_ends(was), _ends(now)) in widened else refused).append(line)
+    for key, now in new["plan"].items():
+        if (was := old["plan"][key]) != now:
+            (allowed if key == "runs" and now > was else refused).append(f"--{key}: {was} -> {now}")
+    refused += [
+        f"{name}: its contents differ"
+        for name, sha in new["files"].items()
+        if old["files"].get(name, sha) != sha
+    ]
+    if refused:
+        raise changed_case(new["source"], folder, refused)
+    return allowed
+
+
+def changed_case(source: str, folder: Path, differences: list[str]) -> InputError:
+    listed = "".join(f"\n  {line}" for line in differences)
+    return InputError(
+        f"{source}: differs from the case whose runs are in {folder}:{listed}\n"
+        "Only widened ranges and a larger budget keep the runs. Undo the change, or choose another --out."
+    )
+
+
+def _widened(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[tuple[list[float], list[float]]]:
+    before = {key: _ends(value) for key, value in (old["fixed"] | old["ranges"]).items()}
+    pairs = [(before[key], ends) for key, ends in new["ranges"].items() if key in before]
+    return [(was, now) for was, now in pairs if now[0] <= was[0] and was[1] <= now[1]]
+
+
+def _entries(start: Mapping[str, Any]) -> dict[str, Any]:
+    """Every value that the case states, so that comments, order and spelled-out defaults are no change."""
+    data = parse_toml(start["text"], start["source"])
+    data["solver"] = data.get("solver", {}) | {"name": start["solver"]}
+    data["campaign"] = start["settings"]
+    return dict(_flattened(data, ""))
+
+
+def _flattened(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _flattened(inner, f"{path}.{key}" if path else key)
+    elif isinstance(value, list) and value and isinstance(value[0], dict):
+        for number, inner in enumerate(value, start=1):
+            yield from _flattened(inner, f"{path}[{number}]")
+    else:
+        yield path, value
+
+
+def _ends(value: Any) -> Any:
+    return [value, value] if isinstance(value, int | float) else value
+
+
+def _shown(value: Any) -> str:
+    return "(absent)" if value is None else f"{value!r:.80}"
