@@ -39,7 +39,7 @@ def _fit_for_keys(tables: dict[str, Any]) -> dict[str, Any]:
 _NAMED = AfterValidator(_fit_for_keys)
 
 
-class _CaseFile(Table):
+class CaseFile(Table):
     slope: Any = None
     joints: Any = None
     failure: Any = None
@@ -82,7 +82,7 @@ def parse_case(text: str, source: str, folder: Path, solver: str | None = None) 
 def build_case(data: dict[str, Any], source: str, folder: Path, solver: str | None, text: str = "") -> Case:
     has_geometry = any(table in data for table in GEOMETRY_TABLES)
     tables, geometry = _all_or_every_fault(
-        lambda: validate(_CaseFile, data, source),
+        lambda: validate(CaseFile, data, source),
         lambda: parse_geometry(data, source, folder) if has_geometry else None,
     )
     case = Case(
@@ -123,7 +123,7 @@ def _all_or_every_fault(*steps: Callable[[], Any]) -> list[Any]:
     return results
 
 
-def _parameters(tables: _CaseFile) -> Iterator[tuple[str, Parameter]]:
+def _parameters(tables: CaseFile) -> Iterator[tuple[str, Parameter]]:
     for name, joint_set in tables.sets.items():
         yield from keyed_parameters(joint_set, name)
     for name in _PARAMETER_TABLES:
@@ -144,7 +144,7 @@ def _solver_choice(table: dict[str, Any], override: str | None, source: str) -> 
 
 def _broken_references(case: Case) -> Iterator[str]:
     for name in case.sets:
-        if name in _CaseFile.model_fields:
+        if name in CaseFile.model_fields:
             yield f"sets.{name}: a set cannot take the name of a table, since their keys would clash"
     joints = case.geometry.joints if case.geometry else ()
     for number, joint in enumerate(joints, start=1):
@@ -162,7 +162,7 @@ def _broken_references(case: Case) -> Iterator[str]:
         yield "holds no parameters; add a table such as [sets.basal] with friction_deg"
 
 
-def _gaps_in_model(case: Case, tables: _CaseFile) -> Iterator[str]:
+def _gaps_in_model(case: Case, tables: CaseFile) -> Iterator[str]:
     """What a built-in solver needs beyond what an outside one does."""
     name = case.solver.name
     elastic = name in ELASTIC_SOLVERS
