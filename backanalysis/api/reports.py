@@ -27,7 +27,7 @@ def write_report(folder: Folder) -> Path:
 def export(folder: Folder, out: Folder | None = None, formats: Iterable[str] = FORMATS) -> list[Path]:
     """Write tables, the report's figures and meshes for ParaView, by default in the folder's export/."""
     from backanalysis.campaign.view import open_campaign
-    from backanalysis.files.tables import write_table, write_workbook
+    from backanalysis.files.tables import FOR_EXCEL, write_table, write_workbook
     from backanalysis.report.campaign.document import campaign_report, current_posterior
     from backanalysis.report.campaign.exports import tables, write_meshes
 
@@ -41,7 +41,7 @@ def export(folder: Folder, out: Folder | None = None, formats: Iterable[str] = F
     if "csv" in wanted:
         for name, sheet in sheets.items():
             written.append(target / f"{name}.csv")
-            write_table(written[-1], *sheet)
+            write_table(written[-1], *sheet, encoding=FOR_EXCEL)
     if "xlsx" in wanted:
         written.append(target / "campaign.xlsx")
         write_workbook(written[-1], sheets)

@@ -55,19 +55,21 @@ def read_orientations(
         table, stated = _dips_text(path)
         declination_deg = stated if declination_deg is None else declination_deg
     else:
-        table = read_table(path, [spelling for name in _HEADERS for spelling in _spellings(name)])
+        table = read_table(path, [spelling for name in _HEADERS for spelling in _spellings(name)], MAX_PLANES)
     if not 0 < len(table) <= MAX_PLANES:
         raise InputError(f"{path}: has {len(table):,} planes; it needs from 1 to the limit of {MAX_PLANES:,}")
     if not abs(declination := declination_deg or 0.0) <= 180:
         raise InputError(f"{path}: a declination of {declination:g} is outside -180 to 180")
     chosen = convention or _stated_convention(table)
-    dip, direction, used = _planes(_with_two_columns(table, chosen), chosen)
+    angles = _with_two_columns(table, chosen)
+    dip, direction, used = _planes(angles, chosen)
     if convention and used in CONVENTIONS and used != convention:
         raise InputError(f"{path}: its headers mean {used}, but the convention given is {convention}")
     overturned = (dip < 0) | (dip > 90)
     dip, direction = np.minimum(np.abs(dip), 180 - dip), direction + declination + 180 * overturned
     applied = f"declination of {declination:+g}° added" if declination else "no declination added"
-    return Orientations(dip, direction % 360, _quantity(table), tuple(table.lines), f"{used}, {applied}")
+    quantity = _quantity(table, len(angles))
+    return Orientations(dip, direction % 360, quantity, tuple(angles.lines), f"{used}, {applied}")
 
 
 def _spellings(name: str) -> tuple[str, ...]:
@@ -211,9 +213,9 @@ def _within(
     return angles
 
 
-def _quantity(table: Table) -> Array:
+def _quantity(table: Table, planes: int) -> Array:
     if (column := table.find("quantity", "qty")) is None:
-        return np.ones(len(table))
+        return np.ones(planes)
     quantity = np.nan_to_num(table.numbers(column, blank_ok=True), nan=1.0)
     if (bad := np.flatnonzero((quantity < 1) | (quantity > 1e6) | (quantity % 1 != 0))).size:
         raise table.error(bad[0], column, f"{quantity[bad[0]]:g} is not a count of planes")

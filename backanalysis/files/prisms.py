@@ -1,6 +1,7 @@
 """Readings of survey prisms, and how far one moved between two dates."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,15 @@ from numpy.typing import NDArray
 
 from backanalysis.errors import InputError
 from backanalysis.events import Note, emit
-from backanalysis.files.tables import Table, header_key, read_table
+from backanalysis.files.tables import Table, read_table
 
+MAX_READINGS = 1_000_000
 METRES_PER_UNIT = {"m": 1.0, "mm": 0.001, "cm": 0.01, "ft": 0.3048}
 TIMES = ("timestamp_local", "timestamp", "datetime", "date", "time")
 NAMES = ("prism", "prism_id", "prism_name", "point", "point_id", "target")
 MOVEMENTS = ("movement_3d", "displacement_3d", "total_movement", "movement", "displacement")
-AXES = (("easting", "east", "x"), ("northing", "north", "y"), ("elevation", "rl", "z"))
+AXES = (("easting", "east", "x"), ("northing", "north", "y"), ("elevation", "rl", "height", "z"))
+CHANGES = (("de", "deast", "dx"), ("dn", "dnorth", "dy"), ("dz", "dh", "drl", "dup"))
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Displacement:
 
 @dataclass(frozen=True)
 class Prism:
-    """Readings in order of time: rows of coordinates, or of distance from a reference position."""
+    """Readings in order of time: rows of east, north and up, or of distance from a reference position."""
 
     source: str
     times: tuple[datetime, ...]
@@ -54,13 +57,12 @@ class Prism:
 
 def read_prism(path: Path, name: str | None = None) -> Prism:
     """`name` picks one prism from a file that has a column of names."""
-    table = read_table(path, TIMES + NAMES)
+    table = _one_prism(read_table(path, TIMES + NAMES, MAX_READINGS), name)
     readings, times = _readings(table), _times(table)
-    rows = _rows_of(table, name)
-    usable = [row for row in rows if np.isfinite(readings[row]).all()]
+    usable = np.flatnonzero(np.isfinite(readings).all(axis=1)).tolist()
     if not usable:
-        raise InputError(f"{table.source}: no readings")
-    if missed := len(rows) - len(usable):
+        raise InputError(f"{table.source}: no row holds a whole reading")
+    if missed := len(table) - len(usable):
         emit(Note(f"{table.source}: left out {missed} rows with a missing reading", warning=True))
     usable.sort(key=times.__getitem__)
     return Prism(table.source, tuple(times[row] for row in usable), readings[usable])
@@ -82,34 +84,44 @@ def _times(table: Table) -> list[datetime]:
 def _time_of_day(text: str) -> time:
     from dateutil.parser import parse
 
-    if ":" not in text:
-        raise ValueError(f"{text!r} is not a time of day, such as 14:30")
-    return parse(text).time()
+    if ":" in text:
+        with suppress(ValueError, OverflowError):
+            return parse(text).time()
+    raise ValueError(f"{text!r:.60} is not a time of day, such as 14:30")
 
 
-def _rows_of(table: Table, name: str | None) -> list[int]:
+def _one_prism(table: Table, name: str | None) -> Table:
     column = table.find(*NAMES)
-    if column is None:
-        return list(range(len(table)))
+    if column is None or not len(table):
+        return table
     names = table.texts(column)
     known = sorted(set(names))
     if name not in known and (name is not None or len(known) > 1):
         raise InputError(f"{table.source}: no prism is called {name!r}; it holds {', '.join(known):.300}")
-    return [row for row, found in enumerate(names) if name in (found, None)]
+    own = [row for row, found in enumerate(names) if name in (found, None)]
+    return replace(table, rows=[table.rows[row] for row in own], lines=[table.lines[row] for row in own])
 
 
 def _readings(table: Table) -> NDArray[Any]:
-    axes = [_metres(table, names, bare_is_metres=True) for names in AXES]
-    if all(axis is not None for axis in axes):
-        return np.array(axes).T
-    if (movement := _metres(table, MOVEMENTS, bare_is_metres=False)) is not None:
-        return movement[:, None]
-    bare = {header_key(name) for name in MOVEMENTS}.intersection(map(header_key, table.headers))
-    raise InputError(
-        f"{table.source}: the movement has no unit; call its column movement_mm or movement_m"
-        if bare
-        else f"{table.source}: needs columns easting_m, northing_m and elevation_m, or movement_mm"
-    )
+    """Coordinates that never change are only the prism's address, if the file has other readings."""
+    found = []
+    for columns in (AXES, CHANGES, (MOVEMENTS,)):
+        values = [_metres(table, names, bare_is_metres=columns is AXES) for names in columns]
+        if all(each is not None for each in values):
+            found.append(readings := np.array(values).T)
+            if len(np.unique(readings[np.isfinite(readings).all(axis=1)], axis=0)) > 1:
+                return readings
+    for name in (*MOVEMENTS, *CHANGES[0], *CHANGES[1], *CHANGES[2]):
+        if (bare := table.find(name)) is not None:
+            raise InputError(
+                f"{table.source}: the column {table.headers[bare]!r} has no unit; call it {name}_mm or {name}_m"
+            )
+    if not found:
+        raise InputError(
+            f"{table.source}: needs columns easting_m, northing_m and elevation_m; or de_mm, dn_mm and dz_mm; "
+            "or movement_mm"
+        )
+    return found[0]
 
 
 def _metres(table: Table, names: tuple[str, ...], bare_is_metres: bool) -> NDArray[Any] | None:

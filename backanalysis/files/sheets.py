@@ -3,6 +3,7 @@
 import csv
 import io
 import zipfile
+import zlib
 from collections import Counter
 from datetime import datetime
 from itertools import islice
@@ -13,9 +14,23 @@ from backanalysis.files.cells import Cell, looks_numeric
 
 MAX_BYTES = 100_000_000
 MAX_UNPACKED_BYTES = 300_000_000
+MAX_ROWS = 5_000_000
 MAX_COLUMNS = 2_000
 SEPARATORS = "\t;|,"
 WORKBOOKS = (".xlsx", ".xlsm")
+
+# What zipfile and openpyxl raise, between them, on a damaged workbook.
+_DAMAGED = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    RuntimeError,
+    LookupError,
+    ValueError,
+    TypeError,
+    SyntaxError,
+)
 
 Row = tuple[int, list[Cell]]
 
@@ -39,9 +54,15 @@ def read_text(path: Path) -> str:
         raise InputError(f'{path}: the encoding is not UTF-8; save it as "CSV UTF-8" or as xlsx') from None
 
 
-def text_rows(path: Path) -> tuple[list[Row], str]:
+def _check_length(path: Path, count: int, max_rows: int) -> None:
+    if count > max_rows:
+        raise InputError(f"{path}: longer than the limit of {max_rows:,} rows for this kind of table")
+
+
+def text_rows(path: Path, max_rows: int) -> tuple[list[Row], str]:
     """The rows that hold anything, and the separator between their cells."""
     content = read_text(path)
+    _check_length(path, content.count("\n"), max_rows)
     separator = _separator(content)
     if separator == " ":
         content = content.replace("\t", " ")
@@ -74,7 +95,7 @@ def _separator(content: str) -> str:
     return " " if spaced > agreeing(best) else best
 
 
-def workbook_rows(path: Path) -> dict[str, list[Row]]:
+def workbook_rows(path: Path, max_rows: int) -> dict[str, list[Row]]:
     """The rows of each visible sheet that holds anything."""
     from openpyxl import load_workbook
 
@@ -89,10 +110,13 @@ def workbook_rows(path: Path) -> dict[str, list[Row]]:
                 sheet.reset_dimensions()  # Programs other than Excel often record a wrong extent.
                 numbered = enumerate(sheet.iter_rows(values_only=True), start=1)
                 rows = ((line, _trimmed(list(map(_cell, cells[:MAX_COLUMNS])))) for line, cells in numbered)
-                if sheet.sheet_state == "visible" and (filled := [row for row in rows if row[1]]):
+                if sheet.sheet_state != "visible":
+                    continue
+                if filled := list(islice((row for row in rows if row[1]), max_rows + 1)):
+                    _check_length(path, len(filled), max_rows)
                     sheets[sheet.title] = filled
             return sheets
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, TypeError) as error:
+    except _DAMAGED as error:
         raise InputError(f"{path}: not a readable xlsx workbook ({error}); save it again") from None
 
 

@@ -19,7 +19,7 @@ from backanalysis.errors import InputError
 from backanalysis.events import Note, emit
 from backanalysis.files import cells
 from backanalysis.files.cells import Cell
-from backanalysis.files.sheets import MAX_COLUMNS, WORKBOOKS, Row, text_rows, workbook_rows
+from backanalysis.files.sheets import MAX_COLUMNS, MAX_ROWS, WORKBOOKS, Row, text_rows, workbook_rows
 from backanalysis.files.writing import replacing
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 HEADER_SEARCH_ROWS = 60
+FOR_EXCEL = "utf-8-sig"  # Excel takes a CSV file without this mark for the local code page.
 UNITS = frozenset({"", "deg", "degree", "degrees", "m", "mm", "cm", "ft", "kpa", "mpa", "gpa", "s"})
 TOTALS = frozenset({"total", "totals", "sum", "mean", "average"})
 
@@ -153,15 +154,15 @@ def _numeric_texts(row: list[Cell]) -> list[str]:
     return [cell for cell in row if isinstance(cell, str) and cells.looks_numeric(cell)]
 
 
-def read_table(path: Path | str, expect: Iterable[str] = ()) -> Table:
+def read_table(path: Path | str, expect: Iterable[str] = (), max_rows: int = MAX_ROWS) -> Table:
     """Read delimited text or an xlsx workbook. Any header in `expect` helps to find the header row."""
     path, expected = Path(path), {header_key(name) for name in expect} - {""}
     if path.suffix.lower() in (".xls", ".ods", ".xlsb"):
         raise InputError(f"{path}: cannot read {path.suffix} files; save it as xlsx or CSV")
     if path.suffix.lower() not in WORKBOOKS:
-        rows, separator = text_rows(path)
+        rows, separator = text_rows(path, max_rows)
         return _table(str(path), rows, expected, separator)
-    sheets = workbook_rows(path)
+    sheets = workbook_rows(path, max_rows)
     fitting = [
         name
         for name, rows in sheets.items()
@@ -246,14 +247,17 @@ def _is_commented_header(row: list[Cell], expected: set[str]) -> bool:
 
 def _is_units_row(row: list[Cell]) -> bool:
     keys = [header_key(cells.text(cell)) for cell in row]
-    return UNITS.issuperset(keys) and (sum(map(bool, keys)) > 1 or any("°" in str(cell) for cell in row))
+    marks = sum(cell in ("-", "–") for cell in row) + sum(map(bool, keys))
+    return UNITS.issuperset(keys) and (marks > 1 or any("°" in str(cell) for cell in row))
 
 
 def _with_unit(header: str, unit: str, place: str) -> str:
     own, below = header_key(re.split(r"[\s_(\[]", header)[-1]), header_key(unit)
+    if not below:
+        return header
     if not own or own not in UNITS:
         return f"{header} {unit}".strip()
-    if below and own[:3] != below[:3]:
+    if own[:3] != below[:3]:
         raise InputError(f"{place}: the unit {unit!r} contradicts the header {header!r}")
     return header
 
@@ -269,16 +273,16 @@ def _unescaped(cell: Any) -> Any:
     return cell[1:] if isinstance(cell, str) and cell[:1] == "'" and _NEEDS_APOSTROPHE.match(cell) else cell
 
 
-def write_table(path: Path | str, headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def write_table(
+    path: Path | str, headers: Sequence[str], rows: Iterable[Sequence[Any]], encoding: str = "utf-8"
+) -> None:
     """Write CSV, or xlsx if the name says so. None and NaN leave the cell empty."""
     path = Path(path)
     if path.suffix.lower() in WORKBOOKS:
         write_workbook(path, {"table": (headers, rows)})
         return
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        lines = [[_csv_cell(value) for value in row] for row in chain([headers], rows)]
-        if not all(cell.isascii() for line in lines for cell in line):
-            file.write("\ufeff")  # Excel takes a file without this mark for the local code page.
+    with replacing(path) as temporary, temporary.open("w", encoding=encoding, newline="") as file:
+        lines = (map(_csv_cell, row) for row in chain([headers], rows))
         csv.writer(file, lineterminator="\n").writerows(lines)
 
 

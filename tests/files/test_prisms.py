@@ -38,3 +38,15 @@ def test_the_century_prisms_move_as_their_source_says(shared):
     step = read_prism(folder / "prism_40-1938.csv").displacement(date(2014, 2, 15), date(2014, 2, 16))
     # The source gives 231 mm as the gain in distance from a fixed point, which no path can be shorter than.
     assert 0.231 <= step.distance_m < 0.231 * 1.2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "date,x,y,z,movement (mm)\n2024-01-01,5,6,7,10\n2024-01-02,5,6,7,60\n",
+        "date,x,y,z,dE,dN,dZ\n,m,m,m,mm,mm,mm\n2024-01-01,5,6,7,0,0,0\n2024-01-02,5,6,7,30,0,-40\n",
+    ],
+)
+def test_coordinates_that_only_place_the_prism_do_not_hide_its_movement(tmp_path, text):
+    (path := tmp_path / "prism.csv").write_text(text)
+    assert read_prism(path).displacement().distance_m == pytest.approx(0.05)

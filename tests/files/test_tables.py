@@ -37,6 +37,7 @@ def saved(tmp_path):
         "sep=;\nid;dip;dip direction;\n1;45,5;105;\n2;70;35,25;\n",
         "  dip   dip_direction\n 45.5   105\n   70  35.25\n",
         "id,dip,dip direction\n,°,°\n1,45.5,105\n2,70,35.25\nMean,57.75,70\n",
+        "id,dip,dip direction\n,-,-\n1,45.5,105\n2,70,35.25\n",
         ",dip,dip direction\n,45.5,105\n,dip,dip direction\n,70,35.25\n",
     ],
 )
