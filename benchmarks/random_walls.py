@@ -1,18 +1,21 @@
 """Seeded random jointed walls: each must solve, or be refused with its cause.
 
-    python -m benchmarks.random_walls [--count 200] [--solver limit-equilibrium] [--first 0]
+    python -m benchmarks.random_walls [--count 200] [--solver limit-equilibrium] [--first 0] [--keep DIR]
 
 One wall in five is a rough survey. Joints are often awkward on purpose: a hair off the toe, nearly parallel
-to another, or of finite extent.
+to another, or of finite extent. Meshes are coarse. `--keep` leaves each wall's case file in DIR/SEED.
 """
 
 import argparse
 import json
+import multiprocessing
 import sys
 import tempfile
 import time
 import traceback
 from collections import Counter
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -61,6 +64,7 @@ def write_wall(seed: int, folder: Path) -> Path:
         slope = {"surface": "wall.xyz"}
 
     tables = [("[slope]", slope), ("[failure]", {"min_volume_m3": 1e-4 * height_m**3 * (seed % 2)})]
+    tables.append(("[solver]", {"mesh_size_m": height_m / 2}))
     for number, (joint_dip, turn, point) in enumerate(_joints(random, height_m, dip), start=1):
         joint = {"name": f"J{number}", "set": "all", "orientation": f"{joint_dip}/{(facing + turn) % 360}"}
         joint["point"] = (point @ axes).tolist()
@@ -95,14 +99,36 @@ def _joints(random: np.random.Generator, height_m: float, face_dip: float) -> li
     return joints
 
 
-def attempt(seed: int, solver: str) -> str:
+def attempt(seed: int, solver: str, folder: Path) -> str:
     """What became of one wall. Anything but an InputError is raised."""
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            outcome = backanalysis.solve(write_wall(seed, Path(folder)), ssr=True, solver=solver)
-        except InputError as error:
-            return "refused: " + next((cause for cause in CAUSES if cause in str(error)), str(error))
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        outcome = backanalysis.solve(write_wall(seed, folder), ssr=True, solver=solver)
+    except InputError as error:
+        return "refused: " + next((cause for cause in CAUSES if cause in str(error)), str(error))
+    if outcome.outcome == "error":
+        raise RuntimeError(f"{outcome.message}\n{outcome.log}")
+    if outcome.outcome == "inconclusive":
+        return "inconclusive"
     return f"solved: {outcome.outcome}" + (", SRF only bounded" if outcome.srf is None else "")
+
+
+def attempts(seeds: range, solver: str, folder: Path, limit_s: float) -> Iterator[tuple[int, str, float]]:
+    """Each wall's seed, result and seconds. They run in another process, so that a hang can be counted."""
+    start_pool = partial(multiprocessing.get_context("spawn").Pool, 1)
+    pool = start_pool()
+    for seed in seeds:
+        start = time.perf_counter()
+        try:
+            result = pool.apply_async(attempt, (seed, solver, folder / str(seed))).get(limit_s)
+        except multiprocessing.TimeoutError:
+            pool.terminate()
+            result, pool = "HUNG", start_pool()
+        except Exception:
+            traceback.print_exc()
+            result = "CRASHED"
+        yield seed, result, time.perf_counter() - start
+    pool.terminate()
 
 
 def main() -> None:
@@ -110,23 +136,22 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=200)
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--solver", default="limit-equilibrium")
+    parser.add_argument("--limit", type=float, default=300, help="seconds after which a wall counts as hung")
+    parser.add_argument("--keep", type=Path)
     options = parser.parse_args()
+    seeds = range(options.first, options.first + options.count)
     results, slowest = Counter(), Counter()
-    for seed in range(options.first, options.first + options.count):
-        start = time.perf_counter()
-        try:
-            result = attempt(seed, options.solver)
-        except Exception:
-            traceback.print_exc()
-            result = "CRASHED"
-        seconds = time.perf_counter() - start
-        print(f"seed {seed}: {result} ({seconds:.1f} s)", file=sys.stderr)
-        results[result] += 1
-        slowest[result] = max(slowest[result], seconds)
+    with tempfile.TemporaryDirectory() as scratch:
+        for seed, result, seconds in attempts(
+            seeds, options.solver, options.keep or Path(scratch), options.limit
+        ):
+            print(f"seed {seed}: {result} ({seconds:.1f} s)", file=sys.stderr)
+            results[result] += 1
+            slowest[result] = max(slowest[result], seconds)
     print(f"| Result with {options.solver} | Walls | Slowest (s) |\n| --- | --- | --- |")
     for result, count in results.most_common():
         print(f"| {result} | {count} | {slowest[result]:.1f} |")
-    sys.exit("CRASHED" in results)
+    sys.exit("CRASHED" in results or "HUNG" in results)
 
 
 if __name__ == "__main__":

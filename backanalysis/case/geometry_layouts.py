@@ -133,7 +133,7 @@ def _benches(slope: BenchedSlope, placed: Sequence[PlacedJoint]) -> Layout:
     low = np.array([-half_length, -reach, -reach])
     high = np.array([half_length, width + (slope.behind_crest_m or reach), height])
     toes = np.column_stack([np.zeros(slope.benches), profile[::2]])
-    joints, notes = snap_to_toes([joint.in_frame(frame) for joint in placed], toes, half_length, slope.snap_m)
+    joints, moves = snap_to_toes([joint.in_frame(frame) for joint in placed], toes, half_length, slope.snap_m)
 
     def trimmed(corners: Array) -> Solid:
         spare = solids.MARGIN * np.ptp(corners, axis=0).mean()
@@ -142,7 +142,7 @@ def _benches(slope: BenchedSlope, placed: Sequence[PlacedJoint]) -> Layout:
         return solids.benched_wall(profile, np.maximum(least - spare, low), np.minimum(most + spare, high))
 
     whole = solids.benched_wall(profile, low, high)
-    return Layout(frame, whole, joints, resolved_m3=(height / 1000) ** 3, trimmed=trimmed, notes=notes)
+    return Layout(frame, whole, joints, resolved_m3=(height / 1000) ** 3, trimmed=trimmed, warnings=moves)
 
 
 def _survey(slope: SurveyedSlope, placed: Sequence[PlacedJoint], folder: Path) -> Layout:
@@ -153,13 +153,12 @@ def _survey(slope: SurveyedSlope, placed: Sequence[PlacedJoint], folder: Path) -
     section = cut_section(surface, slope.centre, slope.size_m, slope.view)
     frame = section.frame
     toes = frame.inward(np.reshape(slope.toe or [], (-1, 3)))
-    joints, notes = snap_to_toes([joint.in_frame(frame) for joint in placed], toes, 0, slope.snap_m)
+    joints, warnings = snap_to_toes([joint.in_frame(frame) for joint in placed], toes, 0, slope.snap_m)
     facets = simplify(section, [joint.plane for joint in joints], slope.tolerance_m)
-    notes.append(
+    note = (
         f"The survey was simplified to {len(facets.triangles):,} facets, "
         f"which lie within {facets.error_m:.2g} m of it at the blocks."
     )
-    warnings = []
     if slope.tolerance_m and facets.error_m > 1.5 * slope.tolerance_m:
         warnings.append(
             f"The surface is too rough or steep in places to follow within {slope.tolerance_m:g} m."
@@ -179,7 +178,7 @@ def _survey(slope: SurveyedSlope, placed: Sequence[PlacedJoint], folder: Path) -
         facets.solid(section),
         joints,
         resolved_m3=(2 * facets.tolerance_m) ** 3,
-        notes=notes,
+        notes=[note],
         warnings=warnings,
         failed_volume_m3=failed_m3,
     )

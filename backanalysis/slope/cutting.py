@@ -48,7 +48,7 @@ class Pieces:
 
 
 class Cutter:
-    """Holds one cut solid at a time, and meshes it as often as asked."""
+    """Holds one cut solid at a time, and meshes it."""
 
     def __init__(self, worker: subprocess.Popen[bytes]) -> None:
         self._worker = worker
@@ -63,15 +63,25 @@ class Cutter:
         polygons = {index: joints[index].polygon(solid) for index in order}
         polygons |= {-1 - index: Joint("", plane).polygon(solid) for index, plane in enumerate(interfaces)}
         used = [index for index, polygon in polygons.items() if len(polygon)]
-        dangling = self._ask("cut", solid.points, solid.faces, [polygons[index] for index in used])
+        cutters = [polygons[index].tolist() for index in used]
+        dangling = self._ask("cut", solid.points.tolist(), solid.faces, cutters)
         return {used[index] for index in dangling if used[index] >= 0}
 
     def coarsest_mesh(self) -> Pieces:
-        return self._pieces(*self._ask("mesh", (), (), GROWTH, 2 * self._solid.size))
+        return self._mesh({}, 2 * self._solid.size)
 
     def graded_mesh(self, seeds: Array, sizes: Array) -> Pieces:
-        largest = max(self._solid.size / 4, sizes.max())
-        return self._pieces(*self._ask("mesh", seeds, sizes, GROWTH, largest))
+        """Elements have `sizes` at `seeds`, and grow away from them. It is the last mesh of a cut."""
+        by_size = {size: seeds[sizes == size].tolist() for size in np.unique(sizes).tolist()}
+        return self._mesh(by_size, max(self._solid.size / 4, *by_size))
+
+    def _mesh(self, seeds: dict[float, Any], largest: float) -> Pieces:
+        tags, coordinates, pieces = self._ask("mesh", seeds, GROWTH, largest)
+        used, tets = np.unique(np.concatenate(pieces), return_inverse=True)
+        order = np.argsort(tags)
+        points = np.reshape(coordinates, (-1, 3))[order[np.searchsorted(tags, used, sorter=order)]]
+        tet_piece = np.repeat(range(len(pieces)), [len(nodes) // 4 for nodes in pieces])
+        return self._pieces(points, tets.reshape(-1, 4), tet_piece)
 
     def _pieces(self, points: Array, tets: Array, tet_piece: Array) -> Pieces:
         volumes = np.linalg.det(points[tets[:, 1:]] - points[tets[:, :1]]) / 6

@@ -1,6 +1,7 @@
 """The process in which gmsh runs: its state is global, and a fault in it must not take the caller along.
 
-It is run as a script, and imports only numpy and gmsh. Each request on stdin gets one reply on stdout.
+It is run as a script. Each request on stdin gets one reply on stdout. Both hold only lists, since
+importing numpy would take longer than meshing a wedge.
 """
 
 import os
@@ -9,8 +10,6 @@ import queue
 import sys
 import threading
 from typing import Any
-
-import numpy as np
 
 OPTIONS = {
     "General.Terminal": 0,
@@ -41,33 +40,45 @@ def cut(gmsh: Any, points: Any, faces: list[list[int]], cutters: list[Any]) -> l
     return [index for index, parts in enumerate(pieces) if dangling.intersection(parts)]
 
 
-def mesh(gmsh: Any, seeds: Any, sizes: Any, growth: float, largest: float) -> tuple[Any, Any, Any]:
-    """Points, tetrahedra and the piece of each. Elements have `sizes` at `seeds`, and grow away from them."""
+def mesh(gmsh: Any, seeds: dict[float, Any], growth: float, largest: float) -> tuple[Any, Any, Any]:
+    """The nodes' tags and coordinates, and each piece's tetrahedra. `seeds` holds points by element size."""
     meshing = gmsh.model.mesh
     meshing.clear()
     gmsh.option.setNumber("Mesh.MeshSizeMax", largest)
-    if len(seeds):
-        east, north, up = np.ascontiguousarray(seeds.T)
-
-        def size(_dim: int, _tag: int, x: float, y: float, z: float, _size: float) -> float:
-            distances = np.sqrt((east - x) ** 2 + (north - y) ** 2 + (up - z) ** 2)
-            return min(largest, float((sizes + growth * (distances - sizes / 2).clip(0)).min()))
-
-        meshing.setSizeCallback(size)
+    if seeds:
+        smallest = meshing.field.add("Min")
+        fields = [_growing(gmsh.model, points, size, growth, largest) for size, points in seeds.items()]
+        meshing.field.setNumbers(smallest, "FieldsList", fields)
+        meshing.field.setAsBackgroundMesh(smallest)
     meshing.generate(3)
-    meshing.removeSizeCallback()
-    tags, coordinates, _ = meshing.getNodes()
     pieces = [meshing.getElementsByType(TETRAHEDRON, tag)[1] for _, tag in gmsh.model.getEntities(3)]
-    if not all(len(nodes) for nodes in pieces):
+    if not all(pieces):
         raise RuntimeError("a piece of rock was left without elements")
-    used, tets = np.unique(np.concatenate(pieces), return_inverse=True)
-    order = np.argsort(tags)
-    points = coordinates.reshape(-1, 3)[order[np.searchsorted(tags, used, sorter=order)]]
-    return points, tets.reshape(-1, 4), np.repeat(range(len(pieces)), [len(nodes) // 4 for nodes in pieces])
+    tags, coordinates, _ = meshing.getNodes(returnParametricCoord=False)
+    return tags, coordinates, pieces
+
+
+def _growing(model: Any, points: Any, size: float, growth: float, largest: float) -> int:
+    """A field that asks for `size` within half of it from the points, and for more further off."""
+    tags = [model.addDiscreteEntity(0) for _ in points]
+    for tag, point in zip(tags, points, strict=True):
+        model.setCoordinates(tag, *point)
+    field = model.mesh.field
+    distance, growing = field.add("Distance"), field.add("Threshold")
+    field.setNumbers(distance, "PointsList", tags)
+    ramp = {
+        "SizeMin": size,
+        "DistMin": size / 2,
+        "SizeMax": size + largest,
+        "DistMax": size / 2 + largest / growth,
+    }
+    for name, value in {"InField": distance, **ramp}.items():
+        field.setNumber(growing, name, value)
+    return growing
 
 
 def _surfaces(occ: Any, points: Any, faces: list[list[int]]) -> list[int]:
-    corners = [occ.addPoint(*point) for point in points.tolist()]
+    corners = [occ.addPoint(*point) for point in points]
     lines: dict[tuple[int, int], int] = {}
 
     def line(start: int, end: int) -> int:
@@ -80,24 +91,27 @@ def _surfaces(occ: Any, points: Any, faces: list[list[int]]) -> list[int]:
     return [occ.addPlaneSurface([loop]) for loop in loops]
 
 
-def _listen(requests: queue.SimpleQueue[Any]) -> None:
+def _listen(pipe: Any, requests: queue.SimpleQueue[Any]) -> None:
     # The pipe closes when the parent ends, however it ends, and even while gmsh is busy.
     try:
         while True:
-            requests.put(pickle.load(sys.stdin.buffer))
+            requests.put(pickle.load(pipe))
     finally:
         os._exit(0)
 
 
 def main() -> None:
-    # OpenCASCADE prints to stdout, so the replies get a descriptor of their own.
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
+    # The pipes get descriptors of their own: OpenCASCADE prints to stdout, and on Windows a library that
+    # touches stdin hangs while a thread is reading it.
+    pipe, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    for standard in (0, 1):
+        os.dup2(os.open(os.devnull, os.O_RDWR), standard)
 
     def reply(status: str, content: Any) -> None:
         pickle.dump((status, content), replies)
         replies.flush()
 
+    sys.modules["numpy"] = None  # type: ignore[assignment]  # gmsh then answers in lists
     try:
         import gmsh
     except (ImportError, OSError) as error:
@@ -107,7 +121,7 @@ def main() -> None:
         gmsh.option.setNumber(name, value)
     reply("done", None)
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
+    threading.Thread(target=_listen, args=(pipe, requests), daemon=True).start()
     while True:
         step, arguments = requests.get()
         try:

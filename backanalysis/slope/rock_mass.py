@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from backanalysis.slope.blocks import Assembly, Block, Locked, without_slivers
 from backanalysis.slope.cutting import Cutter, open_cutter
 from backanalysis.slope.model import Array, BlockMesh
 from backanalysis.slope.planes import Frame, GeometryError, Plane, spread_over
-from backanalysis.slope.solids import Joint, Solid
+from backanalysis.slope.solids import Joint, Solid, meeting_points
 
 MAX_BLOCKS = 500
 MAX_FINE_FACES = 40_000
@@ -19,6 +20,8 @@ MAX_FINE_FACES = 40_000
 DEFAULT_FACES = 420
 FEWEST_FACES_ON_A_BLOCK = 30
 SLIVER_SHARE = 0.01
+# A model whose volume is off the surveyed one by more than this factor is probably of another block.
+VOLUME_FACTOR = 1.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +74,7 @@ def cut_rock(
     layout: Layout, observed: Observed, interfaces: Sequence[Plane], mesh_size_m: float | None, coarse: bool
 ) -> RockMass:
     _refuse_twins(layout)
+    _refuse_crowds(layout)
     with open_cutter() as cutter:
         assembly, held, unfinished = _find_blocks(cutter, layout, interfaces)
         least_m3 = max(observed.min_volume_m3, layout.resolved_m3)
@@ -82,14 +86,17 @@ def cut_rock(
         names = layout.block_names or [f"block {number}" for number in range(1, assembly.count + 1)]
         blocks = assembly.blocks(layout.frame, names)
         chosen = _observed_blocks(assembly, blocks, observed, layout.frame, unfinished)
-        warnings = (*layout.warnings, *_warnings(blocks, held, unfinished))
         size = mesh_size_m or _size_for(assembly, DEFAULT_FACES)
         if not coarse:
             pieces = cutter.graded_mesh(*_element_sizes(assembly, size))
             assembly = Assembly(pieces, layout.joints, assembly.piece_block)
-    notes = (*layout.notes, *_notes(welded, removed, layout.failed_volume_m3, blocks, chosen))
-    mesh = assembly.block_mesh(layout.frame)
-    return RockMass(mesh, size, blocks, layout.frame.origin, chosen, notes, warnings, layout.failed_volume_m3)
+    notes = [*layout.notes, *_sliver_notes(welded, removed)]
+    warnings = [*layout.warnings, *_warnings(blocks, held, unfinished)]
+    if (failed_m3 := layout.failed_volume_m3) is not None:
+        agrees, comparison = _compared_volumes(failed_m3, blocks, chosen)
+        (notes if agrees else warnings).append(comparison)
+    mesh, origin = assembly.block_mesh(layout.frame), layout.frame.origin
+    return RockMass(mesh, size, blocks, origin, chosen, tuple(notes), tuple(warnings), failed_m3)
 
 
 def _refuse_twins(layout: Layout) -> None:
@@ -101,30 +108,56 @@ def _refuse_twins(layout: Layout) -> None:
             raise GeometryError(f"joints[{second + 1}]: {names} lie in one plane; keep one of them")
 
 
+def _refuse_crowds(layout: Layout) -> None:
+    """Each point where three joints cross is the lowest of one block, so this needs no cutting."""
+    points = meeting_points(layout.joints, layout.solid)
+    if len(points) > MAX_BLOCKS:
+        step = len(points) // (4 * MAX_BLOCKS) + 1
+        _refuse_over_limit(step * int(layout.solid.contains(points[::step]).sum()))
+
+
+def _refuse_over_limit(blocks: int) -> None:
+    if blocks > MAX_BLOCKS:
+        raise GeometryError(
+            f"joints: they cut about {blocks:,} blocks or more, over the limit of {MAX_BLOCKS}; "
+            "keep those near the failure, give them a radius_m, or model less of the wall"
+        )
+
+
 def _find_blocks(
     cutter: Cutter, layout: Layout, interfaces: Sequence[Plane]
 ) -> tuple[Assembly, list[str], list[str]]:
-    """The blocks on the coarsest mesh; the rock that only the edge holds; the joints that end in rock."""
+    """The blocks on the coarsest mesh; the joints under rock that the edge holds; those that end in rock."""
     joints = layout.joints
     dangling = cutter.cut(layout.solid, joints, interfaces)
     assembly = Assembly.of(cutter.coarsest_mesh(), joints)
     for index, joint in enumerate(joints):
         if index not in dangling and index not in assembly.pieces.kinds:
             raise GeometryError(f"joints[{index + 1}]: {joint.name} misses the slope; check its position")
-    if assembly.count > MAX_BLOCKS:
-        raise GeometryError(
-            f"joints: they cut {assembly.count:,} blocks, over the limit of {MAX_BLOCKS}; "
-            "keep those near the failure"
-        )
+    _refuse_over_limit(assembly.count)
     unfinished = sorted(joints[index].name for index in dangling if joints[index].outline is not None)
     if not assembly.removable.any() or (unfinished and not assembly.can_descend(layout.frame.down)):
         raise _nothing_moves(assembly, unfinished, layout.frame.down)
-    held = [assembly.description(block) for block in np.flatnonzero(assembly.held_by_edge(layout.frame.down))]
+    held = _under_held_rock(assembly, layout.frame.down)
     if layout.trimmed:
         corners = assembly.pieces.points[assembly.pieces.faces[assembly.faces_of(assembly.removable)]]
         cutter.cut(layout.trimmed(corners.reshape(-1, 3)), joints, interfaces)
         assembly = Assembly.of(cutter.coarsest_mesh(), joints)
-    return assembly, sorted(held), unfinished
+    return assembly, held, unfinished
+
+
+def _under_held_rock(assembly: Assembly, down: Array) -> list[str]:
+    """Few joints, such that every block that only the model's edge holds rests on one of them."""
+    beds = []
+    for block in np.flatnonzero(assembly.held_by_edge(down)):
+        walls = [(assembly.joints[joint], above) for joint, above in assembly.walls(block)]
+        resting = [joint.name for joint, above in walls if (joint.plane.normal @ down < 0) == above]
+        beds.append(sorted(resting or (joint.name for joint, _ in walls)))
+    names = []
+    while counts := Counter(name for bed in sorted(beds) for name in bed):
+        names.append(counts.most_common(1)[0][0])
+        beds = [bed for bed in beds if names[-1] not in bed]
+    return names
 
 
 def _locked(field: str, unfinished: Sequence[str]) -> Locked:
@@ -229,9 +262,8 @@ def _warnings(blocks: Sequence[Block], held: Sequence[str], unfinished: Sequence
         )
     if held:
         yield (
-            f"Rock that could slide touches the model's boundary, which holds it: "
-            f"{_listed([f'({sides})' for sides in held], 3)}. The result says nothing of that rock; "
-            "if other joints release it, add them."
+            f"More rock could slide on {_listed(held, 3)}, but it touches the model's boundary, which holds it. "
+            "The result covers only the loose blocks."
         )
     if unfinished:
         yield (
@@ -240,22 +272,24 @@ def _warnings(blocks: Sequence[Block], held: Sequence[str], unfinished: Sequence
         )
 
 
-def _notes(
-    welded: Sequence[float],
-    removed: Sequence[float],
-    failed_m3: float | None,
-    blocks: Sequence[Block],
-    chosen: frozenset[int] | None,
-) -> Iterator[str]:
+def _sliver_notes(welded: Sequence[float], removed: Sequence[float]) -> Iterator[str]:
     for volumes, fate in ((welded, "welded to a loose neighbour"), (removed, "taken away")):
         if volumes:
             yield f"Slivers {fate}: {len(volumes)}, of {_volume(sum(volumes))} in all."
-    if failed_m3 is not None:
-        modelled = sum(b.volume_m3 for i, b in enumerate(blocks) if (i in chosen if chosen else b.removable))
-        yield (
-            f"The surveys show a failed volume of {_volume(failed_m3)}; "
-            f"the model's {'observed' if chosen else 'removable'} rock has {_volume(modelled)}."
-        )
+
+
+def _compared_volumes(
+    failed_m3: float, blocks: Sequence[Block], chosen: frozenset[int] | None
+) -> tuple[bool, str]:
+    """Whether the surveyed and modelled volumes agree, and a sentence that gives both."""
+    modelled = sum(b.volume_m3 for i, b in enumerate(blocks) if (i in chosen if chosen else b.removable))
+    text = (
+        f"The surveys show a failed volume of {_volume(failed_m3)}; "
+        f"the model's {'observed' if chosen else 'removable'} rock has {_volume(modelled)}."
+    )
+    if 1 / VOLUME_FACTOR <= failed_m3 / modelled <= VOLUME_FACTOR:
+        return True, text
+    return False, f"{text} Unless debris fills the scar, the joints do not cut out the rock that failed."
 
 
 def _volume(volume_m3: float) -> str:

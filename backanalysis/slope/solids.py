@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
 from backanalysis.slope.model import Array
-from backanalysis.slope.planes import GeometryError, Plane, box_planes, clip
+from backanalysis.slope.planes import GeometryError, Plane, best_plane, box_planes, clip
 
 # Rock around the loose blocks, as a share of their size.
 MARGIN = 0.5
@@ -30,6 +31,16 @@ class Solid:
     def size(self) -> float:
         return float(np.linalg.norm(np.ptp(self.points, axis=0)))
 
+    def contains(self, points: Array) -> Array:
+        """Whether an odd number of faces lies above each point."""
+        import shapely
+
+        inside = np.zeros(len(points), bool)
+        for corners in (self.points[face] for face in self.faces):
+            is_under = shapely.contains_xy(shapely.polygons(corners[:, :2]), points[:, :2])
+            inside ^= is_under & (best_plane(corners).height(points) < 0)
+        return inside
+
 
 @dataclass(frozen=True, eq=False)
 class Joint:
@@ -45,6 +56,23 @@ class Joint:
         whole = self.plane.disc((low + high) / 2, solid.size) if self.outline is None else self.outline
         spare = 0.02 * solid.size
         return clip(whole, [*self.limits, *box_planes(low - spare, high + spare)])
+
+
+def meeting_points(joints: Sequence[Joint], solid: Solid) -> Array:
+    """Where three joints cross, in the box around the solid."""
+    triples = np.reshape(list(combinations(range(len(joints)), 3)), (-1, 3)).astype(int)
+    normals = np.array([joint.plane.normal for joint in joints])
+    offsets = np.array([joint.plane.offset for joint in joints])
+    triples = triples[np.abs(np.linalg.det(normals[triples])) > 1e-9]
+    points = np.linalg.solve(normals[triples], offsets[triples, None])[..., 0]
+    kept = ((points > solid.points.min(axis=0)) & (points < solid.points.max(axis=0))).all(axis=1)
+    for index, joint in enumerate(joints):
+        if joint.outline is not None:
+            edges = np.roll(joint.outline, -1, axis=0) - joint.outline
+            is_on = (triples == index).any(axis=1)
+            turns = np.cross(edges, points[is_on, None] - joint.outline) @ joint.plane.normal
+            kept[is_on] &= (turns > 0).all(axis=1) | (turns < 0).all(axis=1)
+    return points[kept]
 
 
 def wedge_corners(face: Array, upper: Array, joints: Array, height_m: float, to_apex: bool) -> Array:

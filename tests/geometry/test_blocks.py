@@ -28,7 +28,7 @@ def test_a_block_that_can_move_only_with_its_neighbour_is_removable(wedge_m3):
 
 
 def test_a_buried_block_is_loose_but_not_removable():
-    cell = [("70/000", [0, 62, 0]), ("70/120", [2, 59, 0]), ("70/240", [-2, 59, 0]), ("0/0", [0, 0, -4])]
+    cell = [("70/000", [0, 62, 0]), ("70/120", [2, 59, 0]), ("70/240", [-2, 59, 0]), ("0/0", [0, 60, -4])]
     cage = [joint(f"cage {n}", plane, point, radius_m=12) for n, (plane, point) in enumerate(cell)]
     # A wedge this large stretches the model past the cage.
     rock = cut(BENCH, joints=[joint("a", "22/140", [0, 0, 0]), joint("b", "22/220", [0, 0, 0]), *cage])
@@ -95,7 +95,7 @@ def test_a_block_held_by_intact_rock_is_locked_and_never_safe():
 
 
 def test_rock_that_only_the_boundary_holds_is_warned_of():
-    assert "touches the model's boundary" in cut(PIT).warnings[0]
+    assert "on basal, but it touches the model's boundary" in cut(PIT).warnings[0]
     assert not cut(BENCH).warnings
 
 
@@ -103,14 +103,14 @@ def test_rock_that_only_the_boundary_holds_is_warned_of():
 def test_a_joint_just_off_the_toe_is_snapped_to_it(wedge_m3, drop_m):
     rock = cut(BENCH, joints=[LEFT | {"point": [0, 0, -drop_m]}, RIGHT])
     assert [b.volume_m3 for b in removable(rock)] == pytest.approx([wedge_m3])
-    assert "to pass through the toe" in rock.notes[0]
+    assert "to pass through the toe" in rock.warnings[0]
 
 
 def test_a_joint_along_the_toe_is_snapped_to_all_of_it():
     releases = [joint("west", "80/100", [-10, 0, 0]), joint("east", "80/260", [10, 0, 0])]
     exact, off = (cut(BENCH, joints=[joint("base", "35/180", [0, 0, z]), *releases]) for z in (0, -0.01))
     assert off.blocks[0].volume_m3 == pytest.approx(exact.blocks[0].volume_m3)
-    assert off.notes == ("base was moved by 0.0082 m to pass through the toe (slope.snap_m).",)
+    assert off.warnings == ("base was moved by 0.0082 m to pass through the toe (slope.snap_m).",)
 
 
 def test_a_plane_is_fitted_to_picked_points(wedge_m3):

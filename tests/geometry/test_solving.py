@@ -55,8 +55,8 @@ def test_place_bearing_order_and_a_millimetre_leave_the_srf_alone(tmp_path, solv
 
 
 @pytest.mark.parametrize("seed", range(18, 25))
-def test_a_random_wall_solves_or_is_refused_with_a_known_cause(seed):
-    result = attempt(seed, "limit-equilibrium")
+def test_a_random_wall_solves_or_is_refused_with_a_known_cause(tmp_path, seed):
+    result = attempt(seed, "limit-equilibrium", tmp_path)
     assert result.startswith("solved") or result.removeprefix("refused: ") in CAUSES
 
 
