@@ -1,6 +1,6 @@
 """Solver runs, errors and coverage of the active strategy, beside the paper's random forest.
 
-    python -m benchmarks.calibration [wedge modes pit two-failures] [--seeds 20] [--pit-solver fe]
+    python -m benchmarks.calibration [wedge modes pit pit-fe two-failures] [--seeds 20]
 
 Everything is synthetic, and the limit-equilibrium first guess is off. The truth is the same solver's SRF
 at uniform draws over the ranges; the forest trains on some of those draws and is scored on the others.
@@ -30,7 +30,8 @@ from backanalysis.solver import Capabilities, Outcome, Trial, adapter_for
 
 RIGID = "limit-equilibrium"
 TRUTHS_PER_SEED = 10
-FORECAST_RUNS = 100
+FORECAST_RUNS = 60
+TRUE_SRFS = {RIGID: 16384, "fe": 384}
 
 
 def wedge_text(
@@ -46,16 +47,18 @@ def wedge_text(
     return text
 
 
-def problems(pit_solver):
+def problems():
     """The text of each case, its solver, and the text of the wall that is forecast from it."""
     textbook = ("45/105", "70/235", [10, 30], [5, 15])
     # Water lifts this wedge off its steep joint in about a third of the failing set.
     lifting = ("35/150", "70/235", [25, 45], [5, 25])
     pit = files("backanalysis.cases").joinpath("open_pit/case.toml").read_text(encoding="utf-8")
+    wet_pit = pit + "\n[water]\nru = 0.1\n"
     return {
         "wedge": (wedge_text(*textbook), RIGID, wedge_text(*textbook, height=15)),
         "modes": (wedge_text(*lifting) + "[water]\nru = [0, 0.3]\n", RIGID, wedge_text(*lifting, height=80)),
-        "pit": (pit, pit_solver, pit + "\n[water]\nru = 0.1\n"),
+        "pit": (pit, RIGID, wet_pit),
+        "pit-fe": (pit.replace("[solver]", "[solver]\nmesh_size_m = 60"), "fe", wet_pit),
     }
 
 
@@ -107,6 +110,7 @@ class Truth:
         # Rejection sampling's chance of keeping each draw, used as a weight to spare the coin's noise.
         weights = np.exp(-((np.log(np.maximum(self.srf, 1e-9)) / self.model_error) ** 2) / 2)
         self.weights = weights / weights.sum()
+        self.worth = 1 / (self.weights @ self.weights)
         self.ends = np.quantile(self.rows, [0.05, 0.95], axis=0, weights=weights, method="inverted_cdf")
 
     def named(self, row):
@@ -149,17 +153,20 @@ def measure(solver, ahead, truth, seed):
     )
     _, found_one, few, _ = solver.campaign(seed=seed, goal="one")
     blind_case, blind, verdicts, calls = solver.campaign(seed=seed, verdicts=True)
+    blind_capped, thirty, thirty_calls = blind, verdicts, calls
+    if calls[-1] > 30:
+        _, blind_capped, thirty, thirty_calls = solver.campaign(seed=seed, verdicts=True, max_runs=30)
     gap, inside = truth.judge(calibrate(Problem.of(case), runs, seed), ahead, rng)
     blind_gap, blind_inside = truth.judge(calibrate(Problem.of(case), verdicts, seed), ahead, rng)
     return {
         "SSR: wrong side, active, 10 runs at most": truth.wrong_side(case, ten),
         "SSR: wrong side, forest, 30 runs": truth.forest_wrong_side(30, False, rng),
-        "SSR: wrong side, forest, 100 runs": truth.forest_wrong_side(100, False, rng),
         "SSR: runs until steady and confirmed": len(runs),
         "SSR: wrong side by then": truth.wrong_side(case, runs),
+        "SSR: wrong side, forest, thrice those runs": truth.forest_wrong_side(3 * len(runs), False, rng),
         "SSR: gap to rejection sampling": gap,
         "Verdicts: wrong side, active, 30 runs at most": truth.wrong_side(
-            blind_case, verdicts[: sum(calls <= 30)]
+            blind_case, thirty[: sum(thirty_calls <= 30)]
         ),
         "Verdicts: wrong side, forest, 30 runs": truth.forest_wrong_side(30, True, rng),
         "Verdicts: runs until steady and confirmed": int(calls[-1]),
@@ -169,11 +176,27 @@ def measure(solver, ahead, truth, seed):
             [each.confirmed is not None for each in (finding, found_one, blind)]
         ),
         "The same within 10 SSR runs": np.array([capped.confirmed is not None]),
+        "The same within 30 verdicts": np.array(
+            [blind_capped.confirmed is not None and thirty_calls[-1] <= 30]
+        ),
         "SSR: coverage, pooled": inside,
         "SSR: coverage of the forecast SRF": inside[:, -1],
         "Verdicts: coverage, pooled": blind_inside,
         "Verdicts: coverage of the forecast SRF": blind_inside[:, -1],
     }
+
+
+def symmetric_wedge(dip, height, friction, cohesion):
+    """The factor of safety on joints that dip 35 degrees to each side of a 70 degree face, under a flat top."""
+    dip, turn, face, friction = np.radians([dip, 35, 70, friction])
+    plunge = np.arctan(np.tan(dip) * np.cos(turn))
+    depth = height * (1 / np.tan(plunge) - 1 / np.tan(face))
+    half_top = depth**2 / np.tan(turn) / 2
+    weight = 25 * 2 * half_top * height / 3
+    sideways = np.sin(dip) * np.sin(turn)
+    area = 2 * height * depth / np.tan(turn) / np.sin(plunge) / np.sqrt(1 - sideways**2) / 2
+    normal = weight * np.cos(plunge) / np.sqrt(1 - sideways**2)
+    return (cohesion * area + normal * np.tan(friction)) / (weight * np.sin(plunge))
 
 
 def two_failures(seed, folder):
@@ -186,31 +209,32 @@ def two_failures(seed, folder):
         wall = wedge_text(*joints, [15, 40], [0, 40], height, ("70/180", "0/180"), ("foliation",) * 2)
         return f'{wall}[solver]\nname = "{RIGID}"\n[campaign]\nstrategy = "active"\nseed = {seed}\n'
 
-    def posterior(case_text):
+    def at_limit(height):
+        return text(brentq(lambda dip: symmetric_wedge(dip, height, *planted.values()) - 1, 25, 55), height)
+
+    def posterior(case_text, *solvers):
         case = parse_case(case_text, "benchmark", folder)
         problem = Problem.of(case)
-        solvers = {name: Solver(wall.case.text, RIGID, stack) for name, wall in problem.walls.items()}
+        sessions = {name: solver.session for name, solver in zip(problem.walls, solvers, strict=True)}
 
         def answer(request):
-            return solvers[request.wall].session.solve(Trial(request.parameters, request.ssr))
+            return sessions[request.wall].solve(Trial(request.parameters, request.ssr))
 
         return calibrate(problem, rehearse(active, case, answer, Capabilities(ssr=True))[1], seed)
 
-    def at_limit(height):
-        return text(
-            brentq(lambda dip: Solver(text(dip, height), RIGID, stack).srf(planted) - 1, 25, 55, xtol=1e-3),
-            height,
-        )
-
     with ExitStack() as stack:
-        low, high = at_limit(15), at_limit(60)
-        (folder / "high.toml").write_text(high, encoding="utf-8")
-        both = posterior(f'{low}[[evidence.failures]]\nname = "high"\ncase = "high.toml"\n')
+        low, high = (Solver(at_limit(height), RIGID, stack) for height in (15, 60))
+        (folder / "high.toml").write_text(high.case.text, encoding="utf-8")
+        both = posterior(
+            f'{low.case.text}[[evidence.failures]]\nname = "high"\ncase = "high.toml"\n', low, high
+        )
         widths = [
             np.ptp(each.intervals["foliation.cohesion_kpa"])
-            for each in (both, posterior(low), posterior(high))
+            for each in (both, posterior(low.case.text, low), posterior(high.case.text, high))
         ]
+        off_limit = max(abs(wall.srf(planted) - 1) for wall in (low, high))
     return {
+        "Solver's SRF at the planted strength, off 1 by": off_limit,
         "Cohesion interval, as a share of the low wall's alone": widths[0] / widths[1],
         "Cohesion interval, as a share of the high wall's alone": widths[0] / widths[2],
         "Planted values covered": np.array(
@@ -239,17 +263,19 @@ def show(columns):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", default=["wedge", "modes", "pit", "two-failures"])
-    parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--pit-solver", default=RIGID)
-    parser.add_argument("--draws", type=int, default=16384, help="solver runs behind the truth")
+    parser.add_argument("--seeds", type=int, default=3, help="docs/calibration.md uses 20")
+    parser.add_argument("--draws", type=int, help="solver runs behind the truth")
     options = parser.parse_args()
     seeds, columns = range(1, options.seeds + 1), {}
-    for name, (text, solver_name, forecast_text) in problems(options.pit_solver).items():
+    for name, (text, solver_name, forecast_text) in problems().items():
         if name in options.names:
             with ExitStack() as stack:
                 solver, ahead = Solver(text, solver_name, stack), Solver(forecast_text, RIGID, stack)
-                truth = Truth(solver, options.draws)
-                title = f"{name} ({solver_name}, {len(truth.srf)} true SRFs, {truth.lost} runs lost)"
+                truth = Truth(solver, options.draws or TRUE_SRFS[solver_name])
+                counts = (
+                    f"{len(truth.srf)} true SRFs worth {truth.worth:.0f} failures, {truth.lost} runs lost"
+                )
+                title = f"{name} ({solver_name}, {counts})"
                 columns[title] = [measure(solver, ahead, truth, seed) for seed in seeds]
     if columns:
         show(columns)

@@ -13,6 +13,7 @@ from backanalysis.slope.model import Array
 _TARGETS = 256
 _POOL = 2048
 _CANDIDATES = 400
+_WORTH_OF_SPENT = 0.9
 
 
 def row_bounds(surrogate: Surrogate) -> Array:
@@ -51,34 +52,32 @@ def most_instructive(
         srf, srf_sd = stability.predict(pool)
         worth *= ndtr((srf - 1.02) / srf_sd)
     best = np.argsort(-worth, kind="stable")[: max(_CANDIDATES, 2 * count)]
-    pool, worth = pool[best], worth[best]
+    pool, worth, variance = pool[best], worth[best], sd[best] ** 2
 
-    covariance = surrogate.covariance(np.vstack([targets, pool, spent]))
-    noise, first = surrogate.chosen.noise**2, len(targets)
+    cross, noise = surrogate.covariance(targets, pool), surrogate.chosen.noise**2
+    rows, first = np.vstack([targets, pool, spent]), len(targets)
     candidates = slice(first, first + len(pool))
-    for index in range(candidates.stop, len(covariance)):
-        covariance = _after_run(covariance, index, noise, 0.9)
+    # What each run that is taken as made removes from the covariance: the outer square of one vector.
+    removed = np.empty((0, len(rows)))
+    pending = [(index, _WORTH_OF_SPENT) for index in range(candidates.stop, len(rows))]
     chosen: list[int] = []
     for _ in range(count):
-        gain = (
-            worth
-            * (stakes @ covariance[:first, candidates] ** 2)
-            / (covariance.diagonal()[candidates] + noise)
-        )
+        for index, share in pending:
+            column = surrogate.covariance(rows[[index]], rows)[0] - removed[:, index] @ removed
+            column *= np.sqrt(share / (max(column[index], 0) + noise))
+            removed = np.vstack([removed, column])
+            cross -= np.outer(column[:first], column[candidates])
+            variance = np.maximum(variance - column[candidates] ** 2, 0)
+        gain = worth * (stakes @ cross**2) / (variance + noise)
         gain[chosen] = -np.inf
         chosen.append(int(gain.argmax()))
-        covariance = _after_run(covariance, first + chosen[-1], noise, worth[chosen[-1]])
+        pending = [(first + chosen[-1], worth[chosen[-1]])]
     return pool[chosen]
 
 
 def _worth_of_verdict(z: Array) -> Array:
     """The share of a Gaussian's variance that is removed, on average, by learning its side of zero."""
     return np.exp(-(z**2) - log_ndtr(z) - log_ndtr(-z)) / (2 * np.pi)
-
-
-def _after_run(covariance: Array, index: int, noise: float, worth: float) -> Array:
-    column = covariance[index]
-    return covariance - worth * np.outer(column, column) / (column[index] + noise)
 
 
 def corners(surrogate: Surrogate, sign: int, rng: np.random.Generator) -> tuple[Array, Array]:

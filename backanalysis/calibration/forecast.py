@@ -59,7 +59,7 @@ class Forecast:
             f"SRF: {spread(*self.srf)}, with a model error of {self.model_error:.1%}",
             f"SRF as computed, without model error: {spread(*self.computed_srf)}",
             f"From the back-analysis: {', '.join(self.calibrated)}",
-            f"From the forecast case: all else, and its water ({self.water})",
+            f"From the forecast case: all else, and its water: {self.water}",
             f"Based on {self.runs} solver runs{filled}.",
             *(f"Warning: {warning}" for warning in self.warnings),
         ]
@@ -93,9 +93,7 @@ class Transfer:
         case = self._wall.case
         is_stated = "model_error" in case.evidence.model_fields_set
         model_error = case.evidence.model_error if is_stated else self._posterior.model_error
-        blank = Forecast(
-            len(runs), model_error, tuple(self._shared), case.water.model if case.water else "dry"
-        )
+        blank = Forecast(len(runs), model_error, tuple(self._shared), _water(case))
         found = np.array([_srf(run) for run in runs])
         if (lost := int(np.isnan(found).sum())) > _MOST_LOST * len(runs):
             why = next(run.outcome.message or run.outcome.outcome for run in runs if np.isnan(_srf(run)))
@@ -156,6 +154,17 @@ class Transfer:
             yield f"{lost} runs gave no SRF."
         if bounded:
             yield f"{bounded} runs gave only a bound on the SRF, and count as if they lay on it."
+
+
+def _water(case: Case) -> str:
+    stated = [
+        f"{key} {each.low:g}" + (f" to {each.high:g}" if each.is_ranged else "")
+        for key, each in case.parameters.items()
+        if key.startswith("water.") and key != "water.unit_weight_kn_m3"
+    ]
+    if case.water is None:
+        return "as in the solver's own model" if case.is_outside else "dry"
+    return ", ".join(stated) or case.water.model
 
 
 def _srf(run: Run) -> float:

@@ -26,6 +26,7 @@ TENSION_LEVEL = 0.1
 # A flat distribution holds a tenth of its weight in the last tenth of its range.
 _EDGE_WIDTH, _EDGE_WEIGHT = 0.1, 0.2
 _UNCONSTRAINED_WIDTH = 0.8
+_PROFILE_POINTS = 15
 # A surrogate error of this share of the model error widens the intervals by a fifth.
 _ROUGH = 0.66
 
@@ -109,6 +110,7 @@ class Inference:
                 "effective_draws": int(min(DRAWS, cloud.effective_size)),
                 "intervals": self._intervals(cloud),
                 "medians": dict(zip(keys, median.tolist(), strict=True)),
+                "profiles": dict(self._profiles(median)),
                 "unconstrained": tuple(
                     k for k, is_wide in zip(keys, wide, strict=True) if is_wide and k not in edges
                 ),
@@ -116,6 +118,15 @@ class Inference:
                 "warnings": tuple(self._warnings(edges, cloud, draws, misfits)),
             }
         )
+
+    def _profiles(self, median: Array) -> Iterator[tuple[str, tuple[tuple[float, ...], ...]]]:
+        failure = self.on_walls[0]
+        for key, column in failure.wall.columns.items():
+            points = np.tile(median, (_PROFILE_POINTS, 1))
+            points[:, column] = np.linspace(*self.problem.bounds[:, column], _PROFILE_POINTS)
+            srf, sd = failure.predict(points)
+            srf = np.maximum(srf, 0.01)
+            yield key, tuple(map(tuple, np.column_stack([points[:, column], srf, sd / srf]).tolist()))
 
     def _intervals(self, cloud: Cloud) -> dict[str, Interval]:
         lower, _, upper = cloud.quantiles(LEVELS).tolist()

@@ -29,6 +29,11 @@ def movements(problem: Problem) -> list[Movement]:
             )
         if not wall.case.is_outside and measured.point not in wall.case.points:
             raise InputError(f"{where}.point: {wall.case.source} has no {measured.point!r} under [points]")
+        if not wall.case.is_outside and wall.case.initial_stress is None:
+            raise InputError(
+                f"{where}: {wall.case.source} needs [initial_stress]; without it the model's displacements are "
+                "those of switching on gravity, which no survey measures"
+            )
         distance = measured.displacement_m
         if distance is None:
             distance = _from_prism(problem, measured, where)

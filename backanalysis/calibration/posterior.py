@@ -19,7 +19,8 @@ SUMMARY_FILE = "posterior.json"
 DRAWS_FILE = "draws.csv"
 LEVELS = (0.05, 0.5, 0.95)
 
-_BAND_SLICES = 10
+_BAND_POINTS = 25
+_BAND_WINDOW = 0.1
 
 Interval = tuple[float, float]
 
@@ -49,7 +50,11 @@ class SurrogateScore(Table):
 
 
 class Posterior(Table):
-    """`draws` are equally weighted and in random order. With a `refusal` there are none, and no intervals."""
+    """`draws` are equally weighted and in random order. With a `refusal` there are none, and no intervals.
+
+    `profiles` holds rows of a parameter's value, the predicted SRF and the surrogate's error in ln SRF, on
+    the case's own wall with the other parameters at their medians.
+    """
 
     version: int = VERSION
     source: str
@@ -62,6 +67,7 @@ class Posterior(Table):
     refusal: str | None = None
     intervals: dict[str, Interval] = {}
     medians: dict[str, float] = {}
+    profiles: dict[str, tuple[tuple[float, float, float], ...]] = {}
     unconstrained: tuple[str, ...] = ()
     edges: dict[str, Literal["low", "high"]] = {}
     warnings: tuple[str, ...] = ()
@@ -80,9 +86,15 @@ class Posterior(Table):
         cohesion, friction = (self.draws.get(f"{name}.{key}") for key in ("cohesion_kpa", "friction_deg"))
         if cohesion is None or friction is None:
             return None
-        slices = np.array_split(np.argsort(cohesion), _BAND_SLICES)
-        low, median, high = np.transpose([np.quantile(friction[rows], LEVELS) for rows in slices])
-        return np.array([cohesion[rows].mean() for rows in slices]), low, median, high
+        places = np.linspace(*np.quantile(cohesion, [0.005, 0.995]), _BAND_POINTS)
+        ends = []
+        for offset in cohesion - places[:, None]:
+            # Nearby draws count most, and are slid along the band's slope so that it does not widen them.
+            weights = np.exp(-((offset / (_BAND_WINDOW * np.ptp(places))) ** 2) / 2)
+            level = friction - np.polyfit(offset, friction, 1, w=np.sqrt(weights))[0] * offset
+            ends.append(np.quantile(level, LEVELS, weights=weights, method="inverted_cdf"))
+        low, median, high = np.clip(ends, *self.ranges[f"{name}.friction_deg"]).T
+        return places, low, median, high
 
     def summary(self) -> list[str]:
         if self.refusal:

@@ -89,9 +89,14 @@ class Expansion:
         return np.einsum("ij,ij->i", self.trend, self.trend) + self.amplitude**2
 
     def covariance(self, other: Expansion) -> Array:
-        r = np.sqrt(5) * cdist(self.position, other.position)
-        matern = (1 + r + r * r / 3) * np.exp(-r)
-        return self.trend @ other.trend.T + self.amplitude[:, None] * matern * other.amplitude
+        r = cdist(np.sqrt(5) * self.position, np.sqrt(5) * other.position)
+        # In place, because this is most of the cost of a posterior.
+        total = np.exp(-r)
+        total *= (r + 3) * r + 3
+        total *= self.amplitude[:, None] / 3
+        total *= other.amplitude
+        total += self.trend @ other.trend.T
+        return total
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from backanalysis.calibration.process import Readings, fit_process
 from backanalysis.slope.model import Array
 
 MAX_RUNS = 200
-_ROWS_AT_ONCE = 4096
+_ROWS_AT_ONCE = 1024
 
 
 class Surrogate:
@@ -68,7 +68,7 @@ class Surrogate:
             variance[part] = here.variance - np.einsum("ij,ij->i", explained, explained)
         return mean, np.sqrt(self._widening * np.maximum(variance, 1e-12))
 
-    def covariance(self, rows: Array) -> Array:
-        here = self.chosen.prior(self.inputs(rows))
-        explained = here.covariance(self._known) @ self._fit.whitener.T
-        return self._widening * (here.covariance(here) - explained @ explained.T)
+    def covariance(self, rows: Array, others: Array) -> Array:
+        here, there = (self.chosen.prior(self.inputs(each)) for each in (rows, others))
+        left, right = (each.covariance(self._known) @ self._fit.whitener.T for each in (here, there))
+        return self._widening * (here.covariance(there) - left @ right.T)

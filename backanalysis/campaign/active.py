@@ -1,6 +1,7 @@
 """The active strategy: run where it teaches most, check the steady answer on fresh runs, then confirm it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,7 +18,7 @@ _SPENT = (
 
 
 def active(context: Context) -> Steps[Finding]:
-    planner = Planner(context)
+    planner = Planner(context, heeds_all=_heeds_all(context))
     stopped_by = None
     if context.settings.goal == "range":
         ended = yield from _learn(context, planner)
@@ -37,8 +38,26 @@ def active(context: Context) -> Steps[Finding]:
 
 def complete_evidence(context: Context) -> Steps[None]:
     """Make the runs that the other observations need, after a strategy that looked only at the failure."""
-    if (context.settings.strategy, context.settings.goal) != ("active", "range"):
+    if not _heeds_all(context):
         yield from _learn(context, Planner(context, with_own_failure=False))
+
+
+def heed_evidence(context: Context, finding: Finding) -> Steps[Finding]:
+    """Replace a set that was confirmed with an eye on the failure alone, if the other evidence is against it."""
+    planner, run = Planner(context), finding.confirmed
+    if run is None or _heeds_all(context) or not context.case.evidence.has_observations:
+        return finding
+    if not context.decide("off centre", partial(planner.is_off_centre, run.parameters)):
+        return finding
+    again = yield from _confirm(context, planner)
+    if again.confirmed and again.confirmed.outcome.observed_block_moves is not False:
+        return replace(finding, confirmed=again.confirmed, held={})
+    doubt = "The confirmed set explains this failure, but fits the other evidence poorly; use the intervals."
+    return replace(finding, warnings=(*finding.warnings, doubt))
+
+
+def _heeds_all(context: Context) -> bool:
+    return (context.settings.strategy, context.settings.goal) == ("active", "range")
 
 
 def _learn(context: Context, planner: Planner) -> Steps[Finding | str]:

@@ -1,7 +1,6 @@
 """What each strategy will cost on a case's solver, before any campaign is started."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 
 from backanalysis.calibration.inference import Inference
 from backanalysis.calibration.observations import Movement
@@ -11,7 +10,8 @@ from backanalysis.case import Case
 from backanalysis.solver import Capabilities
 
 # Typical counts, as benchmarks/calibration.py finds them.
-_PLAIN_RUNS_PER_SSR = 7
+_PLAIN_RUNS_PER_SSR = {"limit-equilibrium": 1, "fe": 2}
+_BY_BISECTION = 7
 _FOREST_SSR_RUNS = 4
 _SSR_RUNS_FOR_ONE = 3
 _VERDICTS_PER_INPUT = 6
@@ -54,18 +54,19 @@ def describe_costs(
         return []
     lines = ["Typical cost of each strategy on this solver, one run at a time:"]
     for cost in costs(case, capabilities):
-        runs = " and ".join(
-            f"{count} {kind}" for count, kind in ((cost.plain, "plain"), (cost.ssr, "SSR")) if count
-        )
+        counts = ((cost.plain, "plain"), (cost.ssr, "SSR"))
+        runs = " and ".join(f"{count} {kind}" for count, kind in counts if count)
         line = f"  {cost.strategy + ':':<22}about {runs} runs"
         if seconds_plain is not None:
-            seconds = cost.plain * seconds_plain + cost.ssr * (
-                seconds_ssr or _PLAIN_RUNS_PER_SSR * seconds_plain
-            )
-            line += (
-                f", {seconds:.2g} s"
-                if seconds < 90
-                else f", {timedelta(minutes=round(seconds / 60))} (h:mm:ss)"
-            )
+            each_ssr = seconds_ssr or seconds_plain * _PLAIN_RUNS_PER_SSR.get(case.solver.name, _BY_BISECTION)
+            line += f", {_duration(cost.plain * seconds_plain + cost.ssr * each_ssr)} in the solver"
         lines.append(line)
     return lines
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 1:
+        return "under a second"
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

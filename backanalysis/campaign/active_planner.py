@@ -1,6 +1,6 @@
 """The active strategy's decisions. Each depends only on the seed and the runs so far, and is plain JSON."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -20,13 +20,19 @@ CHECKS = 2
 # Kept back from the budget for the confirmation. Without SSR, it is bracketed by plain runs.
 SSR_RESERVE, PLAIN_RESERVE = 2, 9
 
+_BRACKETED = "SRF bracketed by"
 _DRAWS = 512
+# A loss of log-likelihood: a fit that is worse by about a third of a standard deviation.
+_NOTICEABLE = 0.05
 _TRIES_PER_ANCHOR = 4
 _VERDICTS_BEFORE_GIVING_UP = 15
 
 
 class Planner:
-    def __init__(self, context: Context, with_own_failure: bool = True):
+    """With `heeds_all`, SRF = 1 is sought in the middle of the calibrated set, and not of the ranges."""
+
+    def __init__(self, context: Context, with_own_failure: bool = True, heeds_all: bool = True):
+        self._heeds_all = heeds_all
         self._context = context
         self._with_own_failure = with_own_failure
 
@@ -78,15 +84,20 @@ class Planner:
             f'The surrogate for "{worst.name}" may still err by {errors[worst.name]:.2g}, '
             f"and the aim is about {worst.tolerance:.2g}."
         )
+        if not len(worst.surrogate.rows):
+            why = f'Nothing is known yet of "{worst.name}".'
+        elif doubts[worst] <= 1:
+            why = "A fresh run did not bear the surrogate out, so learning goes on."
         return step | {
-            "why": why
-            if doubts[worst] > 1
-            else "A fresh run did not bear the surrogate out, so learning goes on.",
+            "why": why,
             "requests": [request for each in neediest.values() for request in self._chosen(each, draws, rng)],
         }
 
     def _asks_srf(self, observation: WallObservation) -> bool:
-        return self._context.capabilities(observation.wall.name).ssr and not isinstance(observation, Movement)
+        """Not of a solver that turned out to have no SSR: bracketing costs many verdicts, chosen blindly."""
+        wall = observation.wall.name
+        has_none = any(run.wall == wall and _BRACKETED in run.outcome.message for run in self._context.runs)
+        return self._context.capabilities(wall).ssr and not has_none and not isinstance(observation, Movement)
 
     def _room(self, observation: WallObservation) -> int:
         """How many more runs the budget allows on this observation's wall."""
@@ -148,12 +159,22 @@ class Planner:
             anchor = failure.wall.rows(
                 self._draws(np.random.default_rng([self._context.settings.seed, rounds]))
             )[0]
-        elif self._context.settings.goal == "one":
+        elif not self._heeds_all:
             anchor = row_bounds(failure.surrogate).mean(axis=0)
         else:
             anchor = failure.wall.rows(self._inference.clouds(QUICK, rng)[-1].mean[None])[0]
         row = at_limit(failure.surrogate, anchor, rng)
         return None if row is None else failure.wall.values(row)
+
+    def is_off_centre(self, parameters: Mapping[str, float]) -> bool:
+        """Whether the other observations fit a typical draw of the calibrated set better than these values."""
+        (failure, *_), rng = self._caught_up()
+        draws = self._draws(rng)
+        placed = draws.copy()
+        placed[:, list(failure.wall.columns.values())] = [parameters[key] for key in failure.wall.columns]
+        others = self._inference.observations[1:]
+        theirs, its = (sum(each.log_likelihood(points) for each in others) for points in (draws, placed))
+        return bool(np.median(its) < np.median(theirs) - _NOTICEABLE)
 
     def fallback(self) -> dict[str, float]:
         """Where to learn most, when the surrogate predicts SRF = 1 nowhere."""

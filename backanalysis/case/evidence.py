@@ -83,6 +83,10 @@ class Evidence(Table):
         return self
 
     @property
+    def has_observations(self) -> bool:
+        return bool(self.failures or self.standing or self.displacements or self.shear_tests)
+
+    @property
     def files(self) -> list[str]:
         """The files named here, relative to the case's folder."""
         named: list[str | None] = [wall.case for wall in self.failures + self.standing]
