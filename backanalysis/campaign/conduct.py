@@ -9,9 +9,10 @@ from typing import Any
 from backanalysis.calibration import Posterior
 from backanalysis.calibration.inference import calibrate
 from backanalysis.campaign.active import active, complete_evidence
-from backanalysis.campaign.confirm import Route, confirm, ends_of
+from backanalysis.campaign.confirm import Route, confirm, ends_of, measure_gradient
 from backanalysis.campaign.records import describe_movement
 from backanalysis.campaign.sampling import Box, more_draws
+from backanalysis.campaign.straddle import side
 from backanalysis.campaign.strategy import Context, Finding, Steps
 
 RESULT_VERSION = 1
@@ -65,6 +66,8 @@ def _weigh(context: Context, finding: Finding) -> Steps[tuple[Finding, Posterior
             "block's joints can be weaker, or the other block's stronger."
         )
         return replace(finding, confirmed=None, refusal=refusal), None
+    if context.settings.strategy == "forest":
+        yield from measure_gradient(context, finding.confirmed, finding.importance)
     if len(context.problem.walls) > 1 or context.case.evidence.displacements:
         yield from complete_evidence(context)
     context.say("calibrating", "Finding the whole set of values that explains the evidence.")
@@ -77,10 +80,13 @@ def _weigh(context: Context, finding: Finding) -> Steps[tuple[Finding, Posterior
 def _result(context: Context, finding: Finding, posterior: Posterior | None) -> dict[str, Any]:
     run = finding.confirmed
     warnings = [*finding.warnings, *(posterior.warnings if posterior else ())]
-    if failed := sum(each.outcome.outcome == "error" for each in context.runs):
-        warnings.append(
-            f"{failed} runs failed and were left out; if they cluster, that part of the ranges is unseen."
-        )
+    for verdict, what in (("error", "failed"), ("inconclusive", "gave no verdict")):
+        left_out = [each for each in context.runs if each.outcome.outcome == verdict and not side(each.outcome)]
+        if left_out:
+            warnings.append(
+                f"{len(left_out)} of {len(context.runs)} runs {what} and taught nothing; if such runs cluster, "
+                "that part of the ranges is unseen."
+            )
     return {
         "version": RESULT_VERSION,
         "status": "calibrated" if run else "not_established",

@@ -8,14 +8,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from backanalysis.calibration.problem import MAIN
-from backanalysis.campaign.sampling import Box, run_once
+from backanalysis.campaign.sampling import Box, not_yet_made, run_once
 from backanalysis.campaign.straddle import decided_runs, known_effect, side
-from backanalysis.campaign.strategy import Context, Finding, Request, Run, Steps
+from backanalysis.campaign.strategy import Batch, Context, Finding, Request, Run, Steps
 from backanalysis.case import Case
 from backanalysis.slope.model import Array
 
 _NARROWEST = 1e-5
 _NUDGE = 0.003
+# As a share of an input's range.
+GRADIENT_STEP = 0.3
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,27 @@ def confirm(context: Context, route: Route, start: float = 0.5) -> Steps[Finding
         "Raise campaign.max_ssr_runs, or campaign.srf_tolerance if this solver's SRF is noisy or comes in steps.",
         stopped_by="budget",
     )
+
+
+def measure_gradient(context: Context, confirmed: Run, importance: Mapping[str, float]) -> Steps[None]:
+    """One SSR run for each input that can change the SRF, a step from the confirmed set.
+
+    Runs that stand or collapse place SRF = 1, but do not say how fast the SRF changes, which sets the
+    width of every interval and the trade between cohesion and friction.
+    """
+    box, settings = Box(context.case), context.settings
+    keys = [key for key in box.keys if known_effect(context.case, key) != 0]
+    keys.sort(key=lambda key: -importance.get(key, 0))
+    start = box.unit(confirmed.parameters)
+    stepped = box.parameters(start + np.where(start < 0.5, GRADIENT_STEP, -GRADIENT_STEP))
+    left = settings.max_ssr_runs - sum(run.ssr for run in context.runs)
+    planned = (
+        Request({**confirmed.parameters, key: stepped[key]}, True, MAIN, "gradient")
+        for key in keys[: max(0, min(settings.gradient_runs, left))]
+    )
+    if requests := list(not_yet_made(context, planned)):
+        context.say("measuring", "SRF = 1 is confirmed; finding how it changes with each input.", len(requests))
+        yield Batch(requests)
 
 
 def _reading(run: Run) -> str:

@@ -69,7 +69,8 @@ def extensions(old: Mapping[str, Any], new: Mapping[str, Any], folder: Path) -> 
     if old["kind"] != new["kind"]:
         raise InputError(f"{folder}: holds a {old['kind']}, not a {new['kind']}; choose another folder")
     allowed, refused = [], []
-    widened = _widened(old, new)
+    # Draws over the narrower ranges would bias a sweep's probability of failure.
+    widened = _widened(old, new) if new["kind"] == "campaign" else []
     before, after = _entries(old), _entries(new)
     for key in before | after:
         was, now = before.get(key), after.get(key)
@@ -95,7 +96,8 @@ def changed_case(source: str, folder: Path, differences: list[str]) -> InputErro
     listed = "".join(f"\n  {line}" for line in differences)
     return InputError(
         f"{source}: differs from the case whose runs are in {folder}:{listed}\n"
-        "Only widened ranges and a larger budget keep the runs. Undo the change, or choose another --out."
+        "Only a larger budget or, in a campaign, widened ranges keep the runs. Undo the change, or choose "
+        "another --out."
     )
 
 

@@ -50,6 +50,10 @@ class Sample:
     def drawn(self) -> int:
         return self._budget - len(self._waiting())
 
+    @property
+    def is_fruitless(self) -> bool:
+        return not self.runs and self.drawn >= min(self._context.settings.min_runs, self._budget)
+
     def surrogates(self, count: int | None = None) -> Surrogates:
         return Surrogates(self.box, self.runs[:count], self._context.settings.seed)
 
@@ -72,6 +76,8 @@ class Sample:
 
     def _is_done(self, gives_up_if_lopsided: bool) -> bool:
         last = self.history[-1]
+        if self.is_fruitless:
+            return True
         return last["stop"] or (gives_up_if_lopsided and is_lopsided(last, self._context.settings))
 
     def _checkpoint(self, count: int, waiting: int) -> None:
@@ -105,6 +111,13 @@ class Sample:
 def forest(context: Context) -> Steps[Finding]:
     sample = Sample(context, Box(context.case), "uniform", context.settings.max_runs)
     yield from sample.grow(gives_up_if_lopsided=True)
+    if sample.is_fruitless:
+        cause = context.runs[-1].outcome
+        return Finding(
+            refusal=f"None of {sample.drawn} runs stood or collapsed. The last was {cause.outcome}"
+            f"{f' ({cause.message})' if cause.message else ''}. Try one with `backanalysis solve`, and mend "
+            "the model or the solver's settings."
+        )
     warnings: list[str] = []
     if not sample.history[-1]["stop"] and is_lopsided(sample.history[-1], context.settings):
         balanced = yield from _balance(context, sample, warnings)
@@ -135,6 +148,7 @@ def forest(context: Context) -> Steps[Finding]:
         found,
         confirmed=ending.confirmed,
         refusal=ending.refusal,
+        stopped_by=ending.stopped_by or found.stopped_by,
         held={key: value for key, value in narrowing["held"].items() if values.get(key) == value},
         warnings=tuple(warnings),
     )
@@ -220,7 +234,7 @@ def _confirm_narrowed(context: Context, narrowing: Mapping[str, Any]) -> Steps[F
 def _routes_between_runs(context: Context) -> list[Route]:
     """From runs in which the observed block fell to the nearest that stood: SRF = 1 must lie between."""
     box = Box(context.case)
-    runs = [run for run in decided_runs(context) if run.stage != "confirm"]
+    runs = [run for run in decided_runs(context) if run.stage not in ("confirm", "gradient")]
     fell = [run for run in runs if side(run.outcome) < 0 and run.outcome.observed_block_moves is not False]
     stood = [run for run in runs if side(run.outcome) > 0]
     places = np.array([box.unit(run.parameters) for run in stood])

@@ -39,6 +39,7 @@ class Journal(Context):
         self._reviewer = reviewer
         self._stored = deque(store.decisions())
         self._live: dict[str, Any] = {"stage": "starting", "why": "", "expected_runs": None}
+        self._shown: tuple[object, ...] = ()
         self._shown_at = 0.0
         earlier = set((store.start() or {})["earlier"])
         self.runs = [run for trial, run in finished_runs(store).items() if trial in earlier]
@@ -95,7 +96,7 @@ class Journal(Context):
             raise WaitingForUser(
                 f"Waiting for your review of the {proposal['subject']}. {proposal['text']}\n"
                 f"Answer with `backanalysis review {self._store.folder}` and --accept, --range KEY=LOW,HIGH "
-                "or --more-runs N; then repeat this command."
+                "or --more-runs N; then repeat this command. `backanalysis report` shows the runs so far."
             )
         self.say("review", proposal["text"])
         return checked_ruling(self._reviewer(proposal), self._store.start() or {})
@@ -106,15 +107,18 @@ class Journal(Context):
             self._store.write(partial(self._store.update_fact, "live", self._live))
 
     def _report(self, asked: int, left: int) -> None:
-        if left and time.monotonic() - self._shown_at < SECONDS_BETWEEN_LIVE_UPDATES:
+        done = len(self.runs) + asked - left
+        news = (done, left, self._runner.workers)
+        is_soon = time.monotonic() - self._shown_at < SECONDS_BETWEEN_LIVE_UPDATES
+        if news == self._shown or (left and is_soon):
             return
-        self._shown_at = time.monotonic()
+        self._shown, self._shown_at = news, time.monotonic()
         expected = self._live["expected_runs"]
         live = {"workers": self._runner.workers, "pending": left}
         live["expected_runs"] = None if expected is None else max(left, expected - asked + left)
         self._store.write(partial(self._store.update_fact, "live", self._live | live))
-        done = len(self.runs) + asked - left
-        emit(Progress(self._live["stage"].capitalize(), done, detail=f"runs. {self._live['why']}"))
+        unit = {0: "", 1: "run made. "}.get(done, "runs made. ")
+        emit(Progress(self._live["stage"].capitalize(), done, detail=unit + self._live["why"]))
 
 
 def checked_ruling(ruling: Ruling, start: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from functools import partial
 
 from backanalysis.calibration.problem import MAIN
 from backanalysis.campaign.bracketing import Bracket, lacks_srf, reduced, require_scalable
-from backanalysis.campaign.executors import Executor, Finished, Job
+from backanalysis.campaign.executors import Executor, Finished, Job, Pool
 from backanalysis.campaign.failures import Failures
 from backanalysis.campaign.pictures import FIELD, pack_field
 from backanalysis.campaign.solvers import Solvers
@@ -48,6 +48,8 @@ class Runner:
         self._tolerance = solvers.cases[MAIN].campaign.srf_tolerance
         self._failures = Failures(store.has_verdicts())
         self._executor: Executor | None = None
+        self._wanted: set[int] = set()
+        self._queue: deque[StoredTrial] = deque()
         self._running: dict[int, float] = {}
         self._paused_until = 0.0
 
@@ -125,7 +127,7 @@ class Runner:
     def _submit(self, executor: Executor, trial: StoredTrial) -> None:
         request = trial.request
         ssr = request.ssr and self._solvers.capabilities[request.wall].ssr
-        want_field = ssr and self._keeps_field and request.wall == MAIN
+        want_field = ssr and self._keeps_field and request.stage in ("confirm", "probe")
         executor.submit(Job(trial.id, request.wall, Trial(request.parameters, ssr, want_field)))
         self._running[trial.id] = time.monotonic()
 
@@ -154,7 +156,7 @@ class Runner:
 
     def _drain(self, executor: Executor) -> None:
         """Start nothing more, but save what the workers have in hand."""
-        while executor.workers > 1 and self._running:
+        while isinstance(executor, Pool) and self._running:
             self._record(executor.finished())
 
     def close(self) -> None:

@@ -28,6 +28,7 @@ class CampaignSettings(Table):
     balanced_accuracy: float = Field(0.8, ge=0.5, le=1)
     regression_r2: float = Field(0.0, lt=1)
     steady_checkpoints: int = Field(2, ge=1, le=100)
+    gradient_runs: int = Field(6, ge=0, le=1000)
 
     # The active strategy.
     goal: Literal["range", "one"] = "range"
