@@ -15,6 +15,7 @@ from backanalysis.susceptibility.screening.results import (
     Outlook,
     Screening,
     described,
+    percent,
     rounded,
     state_name,
 )
@@ -47,7 +48,6 @@ def _forecast(result: Screening) -> Iterator[Part]:
     areas = result.forecast.areas_m2
     yield Tiles([(state_name(state).capitalize(), f"{areas[state] / 1e4:.2f} ha") for state in _SHOWN_STATES])
     yield Callout(LIMITS)
-    yield from map(Callout, result.warnings)
     caption = f"The forecast ({result.forecast.conditions}). Numbers rank the worst sectors."
     yield Figure("screening_map", forecast_picture(result), caption, wide=True)
     yield Figure("screening_pit", pit_scene(result), "Drag to turn the pit.", wide=True)
@@ -71,9 +71,9 @@ def _verdict(sector: Sector) -> tuple[object, ...]:
         return None, None, None, None, None, "not screened"
     now, shape = wall.now, f"{SCALES[wall.scale]}, {wall.height_m:.0f} m at {wall.dip_deg:.0f}°"
     if now.mechanism is None:
-        return _percent(now.probability), None, None, None, shape, "none can form"
+        return percent(now.probability), None, None, None, shape, "none can form"
     factors = _factor(now.median), _factor(now.low)
-    return _percent(now.probability), rounded(now.volume_m3), *factors, shape, described(now.mechanism)
+    return percent(now.probability), rounded(now.volume_m3), *factors, shape, described(now.mechanism)
 
 
 def _remarks(sector: Sector) -> str:
@@ -94,7 +94,8 @@ def _steepest(result: Screening) -> Iterator[Part]:
         rows.append((sector.name, *(_angle(walls.get(scale)) for scale, _ in criteria), _remarks(sector)))
     terms = [f"{SCALES[scale]}, {criterion}" for scale, criterion in criteria]
     caption = (
-        f"Toe-to-crest angles at today's heights, for sliding blocks only. Criteria: {'; '.join(terms)}."
+        "Toe-to-crest angles at today's heights, for sliding blocks only: where these allow any angle, the rock "
+        f"mass or toppling sets the limit. Criteria: {'; '.join(terms)}."
     )
     yield Grid(("Sector", *(SCALES[scale].capitalize() for scale, _ in criteria), "Also"), rows, caption)
 
@@ -104,7 +105,7 @@ def _angle(wall: SectorWall | None) -> str | None:
         return None
     if math.isnan(wall.steepest_deg):
         return "none meets it"
-    limit = "not limited by sliding" if wall.steepest_deg >= 90 else f"{wall.steepest_deg:g}°"
+    limit = "any" if wall.steepest_deg >= 90 else f"{wall.steepest_deg:g}°"
     return f"{limit} (now {wall.dip_deg:.0f}°)"
 
 
@@ -120,7 +121,7 @@ def _blocks(result: Screening) -> Iterator[Part]:
             )
     rows = [
         (
-            *(block.name, _percent(block.probability), rounded(block.piece.volume_m3)),
+            *(block.name, percent(block.probability), rounded(block.piece.volume_m3)),
             ", ".join(fault.name for fault in block.piece.faults),
             ", ".join(block.slides_on) or "lifts off",
             *(_factor(block.factor), None if block.srf is None else _factor(block.srf), block.finding),
@@ -150,7 +151,7 @@ def _calibration(result: Screening) -> Iterator[Part]:
     changed = [(name, now, before) for name, now, before in pairs if before and now.mechanism]
     if not changed:
         return
-    names, places = [name for name, _, _ in changed[::-1]], list(range(len(changed)))[::-1]
+    names, places = [name for name, _, _ in changed], list(range(len(changed)))
     layers = [
         Points([before.probability for _, _, before in changed], places, "Original ranges", GREY, "ring"),
         Points([now.probability for _, now, _ in changed], places, "Calibrated", BLUE),
@@ -161,7 +162,12 @@ def _calibration(result: Screening) -> Iterator[Part]:
         "screening_calibration", Chart(*axes, layers, height=110 + 24 * len(changed)), caption, wide=True
     )
     rows = [
-        (domain.name, key, "{:g} to {:g}".format(*posterior.ranges[key]), f"{low:.3g} to {high:.3g}")
+        (
+            domain.name,
+            key,
+            "{:g} to {:g}".format(*posterior.ranges[key]),
+            f"{low:.3g} to {high:.3g}" + (", not constrained" if key in posterior.unconstrained else ""),
+        )
         for domain in result.domains
         if (posterior := domain.calibration and domain.calibration.posterior)
         for key, (low, high) in posterior.intervals.items()
@@ -185,7 +191,7 @@ def _scenarios(result: Screening) -> Iterator[Part]:
 
 def _scenario_row(outlook: Outlook) -> tuple[object, ...]:
     worst = outlook.sectors[0].worst if outlook.sectors else None
-    sector = (outlook.sectors[0].name, _percent(worst.now.probability)) if worst else (None, None)
+    sector = (outlook.sectors[0].name, percent(worst.now.probability)) if worst else (None, None)
     return outlook.name, str(outlook.conditions), round(outlook.areas_m2[State.UNSTABLE] / 1e4, 2), *sector
 
 
@@ -217,7 +223,3 @@ def _origin(material: Material) -> str:
 
 def _factor(value: float) -> float | None:
     return round(value, 2) if math.isfinite(value) else None
-
-
-def _percent(probability: float) -> str:
-    return "<1%" if 0 < probability < 0.01 else f"{probability:.0%}"

@@ -42,7 +42,7 @@ def test_blocks_are_the_polyhedra_that_their_planes_enclose(dip, base, first, se
     normals = [upward_normal(*plane) for plane in ([base] * has_base + [first, second])]
     with np.errstate(all="ignore"):
         shape = (shapes.basal if has_base else shapes.wedge)(run, *(tuple(n[:, None]) for n in normals))
-    assume(shape.forms[0] and 1e-3 < shape.volume[0] and np.max(shape.lengths) < 30)
+    assume(shape.forms[0] and shape.volume[0] > 1e-3 and np.max(shape.lengths) < 30)
     faces = [np.array(face)[..., 0] for face in shape.faces]
     inward = [side[0] * normal for side, normal in zip(shape.sides, normals, strict=True)]
     limits = [[*-normal, normal @ face[0]] for normal, face in zip(inward, faces, strict=True)]

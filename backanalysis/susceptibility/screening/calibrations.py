@@ -12,14 +12,21 @@ import shapely
 
 from backanalysis.calibration import Posterior, load_posterior
 from backanalysis.calibration.posterior import DRAWS_FILE
-from backanalysis.campaign.view import open_campaign
+from backanalysis.campaign.view import Campaign, open_campaign
 from backanalysis.case.materials import JointSet
 from backanalysis.case.parameters import Parameter
+from backanalysis.errors import BackanalysisError, ExitCode, InputError
 from backanalysis.files.settings import parse_toml, validate
 from backanalysis.slope.model import Array
 from backanalysis.susceptibility.screening.rock import Material
 
 UNIT_WEIGHT = "rock.unit_weight_kn_m3"
+
+
+class NotEstablished(BackanalysisError):
+    """The campaign ended without a strength that explains its failure."""
+
+    exit_code = ExitCode.NOT_ESTABLISHED
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,10 @@ class Calibration:
     case: dict[str, Any]
     footprint: shapely.Geometry | None
     record: dict[str, str]
+
+    @property
+    def failures(self) -> int:
+        return 1 + len(self.case.get("evidence", {}).get("failures", ()))
 
     def material(self, name: str) -> Material:
         ranges = {key: value for key, value in self.sets[name] if isinstance(value, Parameter)}
@@ -49,7 +60,9 @@ class Calibration:
 
 
 def read_calibration(folder: Path) -> Calibration:
-    posterior, campaign = load_posterior(folder), open_campaign(folder)
+    campaign = open_campaign(folder)
+    _require_calibrated(campaign)
+    posterior = load_posterior(folder)
     case = parse_toml(campaign.case_text, campaign.source)
     sets = {
         name: validate(JointSet, table, campaign.source, f"sets.{name}")
@@ -72,3 +85,18 @@ def read_calibration(folder: Path) -> Calibration:
         "draws_sha256": hashlib.sha256((folder / DRAWS_FILE).read_bytes()).hexdigest(),
     }
     return Calibration(posterior, sets, joints, case, footprint, record)
+
+
+def _require_calibrated(campaign: Campaign) -> None:
+    """The store decides: the draws of an earlier answer may lie beside a campaign that has since gone on."""
+    state, why = campaign.status["state"], campaign.status["why"]
+    if state == "not_established":
+        raise NotEstablished(
+            f"{campaign.folder}: the calibration was not established, so no map is drawn from it. {why}"
+        )
+    if state == "swept":
+        raise InputError(
+            f"{campaign.folder}: a sweep calibrates nothing; give the folder of `backanalysis run`"
+        )
+    if state != "calibrated":
+        raise InputError(f"{campaign.folder}: this campaign has not finished. {why}")

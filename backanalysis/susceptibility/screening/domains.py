@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import shapely
+from rasterio.warp import transform
 
 from backanalysis.case.parameters import Parameter
 from backanalysis.errors import InputError
@@ -60,9 +61,9 @@ def read_domains(
         where = f"{source}: screening.domains[{number}]"
         own = read(folder / table.calibration) if table.calibration else None
         if isinstance(table.outline, str):
-            outline = read_vector(folder / table.outline, grid.crs, table.layer).union_all()
+            outline = read_vector(folder / table.outline, grid.crs, table.layer, grid.file_crs).union_all()
         else:
-            outline = shapely.make_valid(shapely.Polygon(table.outline))
+            outline = shapely.make_valid(shapely.Polygon(on_grid(table.outline, grid)))
         if not outline.intersection(shapely.box(*grid.bounds)).area:
             raise InputError(f"{where}.outline: encloses none of the DEM; check its coordinates")
         domain = _domain(table.name, own or main, table.sets, own is not None, settings, where)
@@ -70,6 +71,19 @@ def read_domains(
     if not domains:
         raise InputError(f"{source}: screening: has no joints; give a calibration, or tables of sets")
     return domains
+
+
+def calibrations_of(domains: Sequence[Domain]) -> list[Calibration]:
+    """Each campaign once, however many domains share it."""
+    return list({id(each.calibration): each.calibration for each in domains if each.calibration}.values())
+
+
+def on_grid(points: list[tuple[float, float]], grid: Grid) -> Array:
+    """Points typed in the DEM's own coordinates, which may be feet or degrees, in those of its working grid."""
+    typed = np.reshape(points, (-1, 2))
+    if grid.file_crs in (None, grid.crs):
+        return typed
+    return np.transpose(transform(grid.file_crs, grid.crs, *typed.T))
 
 
 def domain_of_cells(domains: list[Domain], grid: Grid) -> Array:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import colorsys
 import json
 import math
-import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 import geopandas as gpd
 import numpy as np
 import rasterio
+import shapely
 
 from backanalysis.files.rasters import NO_CLASS, Dem
 from backanalysis.files.styles import DIVERGING, LOW_TO_HIGH, Classes, Ramp
@@ -28,8 +28,6 @@ from backanalysis.susceptibility.screening.sectors import Sector, SectorWall
 from backanalysis.susceptibility.screening.walls import SCALES, Terrain
 
 SCENARIOS, BLOCKS = "scenarios", "blocks"
-_RECORD = "screening.json"
-_VERSION = 1
 
 
 class Writer:
@@ -93,24 +91,13 @@ class Writer:
         )
 
     def sectors(self, sectors: Sequence[Sector]) -> None:
-        rows = [row for rank, sector in enumerate(sectors, start=1) for row in _sector_rows(rank, sector)]
+        rows = [
+            row
+            for rank, sector in enumerate(sectors, start=1)
+            for row in _sector_rows(rank, sector, self.dem)
+        ]
         headers = list(dict.fromkeys(key for row in rows for key in row)) or ["rank", "sector"]
         write_table(self.folder / "sectors.csv", headers, [[row.get(key) for key in headers] for row in rows])
-
-
-def clear_scenarios(out: Path) -> None:
-    """Remove the scenario maps of an earlier screening, which would pass for this one's."""
-    record = out / _RECORD
-    earlier = json.loads(record.read_bytes())["scenarios"] if record.is_file() else {}
-    for folder in (out / SCENARIOS).glob("*/"):
-        if folder.name in earlier:
-            shutil.rmtree(folder)
-    for name in ("blocks.csv", "blocks.gpkg", _RECORD):
-        (out / name).unlink(missing_ok=True)
-
-
-def write_record(out: Path, metrics: dict[str, Any]) -> None:
-    (out / _RECORD).write_text(json.dumps({"version": _VERSION, **metrics}, indent=1), encoding="utf-8")
 
 
 def write_blocks(out: Path, blocks: Sequence[LocatedBlock], dem: Dem) -> None:
@@ -137,13 +124,11 @@ def write_blocks(out: Path, blocks: Sequence[LocatedBlock], dem: Dem) -> None:
     )
 
 
-def _sector_rows(rank: int, sector: Sector) -> Iterator[dict[str, Any]]:
+def _sector_rows(rank: int, sector: Sector, dem: Dem) -> Iterator[dict[str, Any]]:
     shares = {f"share_{key}": round(getattr(sector, key), 3) for key in ("unstable", "toppling", "unknown")}
-    place = {
-        "x": round(sector.centre[0], 1),
-        "y": round(sector.centre[1], 1),
-        "area_m2": round(sector.area_m2),
-    }
+    centre = gpd.GeoSeries([shapely.Point(sector.centre)], crs=dem.grid.crs)
+    x, y = (centre.to_crs(dem.native.crs) if dem.native.crs else centre)[0].coords[0]
+    place = {"x": round(x, 6), "y": round(y, 6), "area_m2": round(sector.area_m2)}
     for wall in sector.walls or [None]:
         own = _wall_row(wall) | {"governs": wall is sector.worst} if wall else {}
         yield {"rank": rank, "sector": sector.name, **own, **shares, **place}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,13 @@ from backanalysis.files.settings import validate
 from backanalysis.files.vectors import read_vector
 from backanalysis.slope.model import Array
 from backanalysis.susceptibility.screening import outputs, ranking
-from backanalysis.susceptibility.screening.domains import Domain, domain_of_cells, read_domains
+from backanalysis.susceptibility.screening.domains import (
+    Domain,
+    calibrations_of,
+    domain_of_cells,
+    on_grid,
+    read_domains,
+)
 from backanalysis.susceptibility.screening.evaluation import Loads
 from backanalysis.susceptibility.screening.layers import Forecast, Layers, State, fill_layers
 from backanalysis.susceptibility.screening.results import Conditions, Outlook, Screening
@@ -32,9 +38,18 @@ _UNRESOLVED_SHARE = 0.25
 
 
 def screen(
-    dem: Dem, table: Mapping[str, Any], calibration: Path | None, source: str, folder: Path, out: Path
+    dem: Dem,
+    table: Mapping[str, Any],
+    calibration: Path | None,
+    source: str,
+    folder: Path,
+    out: Path,
+    make_room: Callable[[], None] = lambda: None,
 ) -> Screening:
-    """Screen `dem` as the [screening] `table` of the file `source` says, and write the maps into `out`."""
+    """Screen `dem` as the [screening] `table` of the file `source` says, and write the maps into `out`.
+
+    `make_room` is called once the input is known to be good, before anything is written.
+    """
     settings = validate(ScreeningSettings, table, source, "screening")
     if dem.grid.size > MAX_CELLS:
         raise InputError(
@@ -44,7 +59,7 @@ def screen(
     conditions = Conditions(
         Loads(_forecast_ru(settings, domains, source), settings.coefficient_g), settings.strength
     )
-    faults = ranking.read_faults(settings.faults, domains, source, folder)
+    faults = ranking.read_faults(settings.faults, domains, dem, source, folder)
     designs = {each.name: _design(dem, folder / each.dem) for each in settings.scenarios if each.dem}
     calibrated_on = _calibrated_on(settings, domains, dem, folder)
     pit = _Pit(dem, settings, domains, domain_of_cells(domains, dem.grid), folder)
@@ -53,20 +68,25 @@ def screen(
     for warning in warnings:
         emit(Note(warning, warning=True))
 
-    outputs.clear_scenarios(out)
-    forecast, layers = pit.outlook("Forecast", site, conditions, out)
-    if np.isnan(layers.probability).all():
-        raise InputError(f"{dem.source}: no wall could be screened; the DEM must hold its crest and toe")
+    forecast, layers = pit.outlook("Forecast", site, conditions)
+    if not any(sector.walls for sector in forecast.sectors):
+        raise InputError(
+            f"{dem.source}: no wall could be screened. A wall is at least {settings.walls.least_height_m:g} m "
+            f"high and {settings.walls.least_dip_deg:g} degrees steep, with its crest and toe on the DEM; "
+            "check the DEM's extent and the unit of its heights"
+        )
+    make_room()
+    pit.write(forecast, layers, out)
     outputs.Writer(dem, out, domains, conditions).walls(site.terrain)
     kept = {name: getattr(layers, name) for name in ("probability", "median", "volume_m3")}
     del layers
     scenarios = []
     for scenario in settings.scenarios:
         own_site = pit.site(designs[scenario.name]) if scenario.dem else site
-        place = out / outputs.SCENARIOS / scenario.name
-        scenarios.append(
-            pit.outlook(scenario.name, own_site, _under(scenario, conditions), place, kept["probability"])[0]
-        )
+        outlook, layers = pit.outlook(scenario.name, own_site, _under(scenario, conditions))
+        pit.write(outlook, layers, out / outputs.SCENARIOS / scenario.name, kept["probability"])
+        scenarios.append(outlook)
+        del layers
 
     blocks, unjudged = ranking.rank_blocks(
         dem, faults, domains, pit.owners, conditions.loads, settings.strength
@@ -77,11 +97,9 @@ def screen(
     if blocks:
         blocks = ranking.write_and_confirm(blocks, dem, conditions.loads, settings, out / outputs.BLOCKS)
         outputs.write_blocks(out, blocks, dem)
-    result = Screening(
+    return Screening(
         dem, settings, domains, pit.step, forecast, scenarios, blocks, calibrated_on, warnings, kept
     )
-    outputs.write_record(out, result.metrics)
-    return result
 
 
 @dataclass(frozen=True)
@@ -108,17 +126,17 @@ class _Pit:
         terrain = measure_walls(heights, self.dem.grid.cell_m, self.settings.walls)
         return _Site(heights, terrain, *divide(terrain, self.dem.grid, self.settings, self.folder))
 
-    def outlook(
-        self, name: str, site: _Site, conditions: Conditions, out: Path, base: Array | None = None
-    ) -> tuple[Outlook, Layers]:
-        """Map one set of conditions into `out`, with the change from the probabilities `base`."""
-        layers = Layers.unknown(self.dem.grid.shape)
-        sectors = ranked(list(self._screen_domains(name, site, conditions, layers)))
-        writer = outputs.Writer(self.dem, out, self.domains, conditions)
+    def write(self, outlook: Outlook, layers: Layers, out: Path, base: Array | None = None) -> None:
+        """With the change from the probabilities `base`."""
+        writer = outputs.Writer(self.dem, out, self.domains, outlook.conditions)
         writer.layers(layers)
-        writer.sectors(sectors)
+        writer.sectors(outlook.sectors)
         if base is not None:
             writer.change(layers.probability - base)
+
+    def outlook(self, name: str, site: _Site, conditions: Conditions) -> tuple[Outlook, Layers]:
+        layers = Layers.unknown(self.dem.grid.shape)
+        sectors = ranked(list(self._screen_domains(name, site, conditions, layers)))
         counts = np.bincount(layers.state[np.isfinite(site.heights)], minlength=State.NO_DATA + 1)
         areas = {state: float(counts[state] * self.dem.grid.cell_m**2) for state in State}
         thinned = (
@@ -183,9 +201,12 @@ def _calibrated_on(
     settings: ScreeningSettings, domains: Sequence[Domain], dem: Dem, folder: Path
 ) -> list[shapely.Geometry]:
     known = [d.calibration.footprint for d in domains if d.calibration and d.calibration.footprint]
-    if isinstance(settings.calibrated_on, str):
-        return [*known, *read_vector(folder / settings.calibrated_on, dem.grid.crs).geometry]
-    return [*known, *map(shapely.Point, settings.calibrated_on or ())]
+    known = [
+        footprint for footprint in dict.fromkeys(known) if footprint.intersects(shapely.box(*dem.grid.bounds))
+    ]
+    if isinstance(given := settings.calibrated_on, str):
+        return [*known, *read_vector(folder / given, dem.grid.crs, None, dem.grid.file_crs).geometry]
+    return [*known, *shapely.points(on_grid(given, dem.grid))] if given else known
 
 
 def _warnings(settings: ScreeningSettings, domains: Sequence[Domain], terrain: Terrain) -> Iterator[str]:
@@ -204,8 +225,7 @@ def _warnings(settings: ScreeningSettings, domains: Sequence[Domain], terrain: T
         emit(
             Note(f"No persistence_m is given for {', '.join(endless)}, so blocks are as high as their walls.")
         )
-    calibrations = {id(d.calibration): d.calibration for d in domains if d.calibration}
-    for calibration in calibrations.values():
+    for calibration in calibrations_of(domains):
         yield from (f"From the campaign: {warning}" for warning in calibration.posterior.warnings)
         if unloaded := [key for key in ("seismic", "surcharges") if key in calibration.case]:
             yield f"The failure's [{'] and ['.join(unloaded)}] load is not carried into this forecast."

@@ -63,11 +63,16 @@ class LocatedBlock:
 
 
 def read_faults(
-    tables: Sequence[Mapping[str, Any]], domains: Sequence[Domain], source: str, folder: Path
+    tables: Sequence[Mapping[str, Any]], domains: Sequence[Domain], dem: Dem, source: str, folder: Path
 ) -> list[Fault]:
     """Faults are written like a case's [[joints]], and placed by the same code."""
     if not tables:
         return []
+    if dem.grid.crs != dem.native.crs:
+        raise InputError(
+            f"{source}: screening.faults: positions are in metres, and {dem.source} is not; "
+            "reproject it to the faults' coordinate system"
+        )
     world = Frame(np.zeros(3), np.eye(3))
     try:
         geometry = parse_geometry({"slope": {"surface": ""}, "joints": tables}, source, folder)

@@ -11,9 +11,10 @@ import numpy as np
 import shapely
 from scipy.ndimage import maximum_filter
 
+from backanalysis.events import Note, emit
 from backanalysis.files.rasters import Dem
 from backanalysis.slope.model import Array
-from backanalysis.susceptibility.screening.domains import Domain
+from backanalysis.susceptibility.screening.domains import Domain, calibrations_of
 from backanalysis.susceptibility.screening.evaluation import Loads
 from backanalysis.susceptibility.screening.layers import UNSTABLE_ABOVE, State
 from backanalysis.susceptibility.screening.ranking import LocatedBlock
@@ -32,6 +33,12 @@ STATES = {
     State.STABLE: (f"Stable: probability at most {UNSTABLE_ABOVE:.0%}", "#74add1"),
     State.UNSTABLE: (f"Unstable: probability above {UNSTABLE_ABOVE:.0%}", "#d73027"),
     State.TOPPLING: ("Toppling possible", "#fdae61"),
+}
+FACTOR_MEANINGS = {
+    "probability_of_failure": "the screened probability that a block slides here",
+    "probability_of_failure_nearby": "the highest such probability within a berm's width",
+    "inverse_factor_of_safety": "one over the median factor of safety; 0 where no block forms",
+    "log_block_volume": "log10 of the governing block's volume in m3",
 }
 _STRENGTHS = {"calibrated": "", "residual": ", residual strength", "ranges": ", uncalibrated ranges"}
 # As a factor for the learner, demand over capacity stops here.
@@ -77,15 +84,23 @@ class Screening:
 
     def factors(self) -> Iterator[tuple[str, Array]]:
         """Layers for the learner, which needs a number everywhere: unscreened ground takes the mean."""
+        failures = sum(calibration.failures for calibration in calibrations_of(self.domains))
+        if self.settings.calibrated_on is None and failures > len(self.calibrated_on):
+            text = (
+                "A failure behind the calibration has no known place on this DEM. If the inventory holds it, "
+                "it flatters the mechanics' score: give its place as screening.calibrated_on, or [] if it does not."
+            )
+            emit(Note(text, warning=True))
         probability = self.layers["probability"]
         reach = 2 * math.ceil(self.settings.walls.widest_berm_m / self.dem.grid.cell_m) + 1
         nearby = maximum_filter(np.nan_to_num(probability), reach)
-        for name, values in (
-            ("probability_of_failure", probability),
-            ("probability_of_failure_nearby", np.where(np.isnan(probability), np.nan, nearby)),
-            ("inverse_factor_of_safety", 1 / np.maximum(self.layers["median"], 1 / _MOST_DEMAND)),
-            ("log_block_volume", np.log10(1 + self.layers["volume_m3"])),
-        ):
+        layers = (
+            probability,
+            np.where(np.isnan(probability), np.nan, nearby),
+            1 / np.maximum(self.layers["median"], 1 / _MOST_DEMAND),
+            np.log10(1 + self.layers["volume_m3"]),
+        )
+        for name, values in zip(FACTOR_MEANINGS, layers, strict=True):
             is_known = np.isfinite(values)
             yield name, np.where(is_known, values, values[is_known].mean()).astype(np.float32)
 
@@ -99,13 +114,16 @@ class Screening:
         worst = sectors[0].worst if sectors else None
         if unstable_m2 and worst and worst.now.mechanism and worst.now.probability > 0:
             return (
-                f"Worst sector: {sectors[0].name}. Probability of failure {worst.now.probability:.0%} at "
+                f"Worst sector: {sectors[0].name}. Probability of failure {percent(worst.now.probability)} at "
                 f"{SCALES[worst.scale]} scale, by {described(worst.now.mechanism)} of about "
                 f"{rounded(worst.now.volume_m3):,.0f} m3."
             )
         if unstable_m2:
             return f"Patches of {unstable_m2:,.0f} m2 in all are unstable, too small to rank a sector."
-        return f"No screened wall has a probability of sliding above {UNSTABLE_ABOVE:.0%}."
+        doubts = {State.TOPPLING: "may topple", State.NO_DATA: "could not be screened"}
+        areas = self.forecast.areas_m2
+        rest = [f" {areas[state]:,.0f} m2 {doubt}." for state, doubt in doubts.items() if areas[state]]
+        return f"No screened wall has a probability of sliding above {UNSTABLE_ABOVE:.0%}.{''.join(rest)}"
 
     @property
     def lines(self) -> list[str]:
@@ -117,7 +135,7 @@ class Screening:
         if self.settings.faults:
             lines.append(f"Blocks between the faults that could move: {len(self.blocks)}")
         for block in self.blocks[: max(3, self.settings.confirm)]:
-            figures = f"{rounded(block.piece.volume_m3):,.0f} m3, probability {block.probability:.0%}"
+            figures = f"{rounded(block.piece.volume_m3):,.0f} m3, probability {percent(block.probability)}"
             srf = f" {block.srf:.2f}" if block.srf is not None else ""
             checked = f"; fe{srf} {block.finding}" if block.finding else ""
             lines.append(f"  {block.name}: {figures}, factor of safety {block.factor:.2f}{checked}")
@@ -157,6 +175,11 @@ def described(mechanism: Mechanism) -> str:
 
 def state_name(state: State) -> str:
     return state.name.lower().replace("_", " ")
+
+
+def percent(probability: float) -> str:
+    """A finite number of draws shows nothing to be certain."""
+    return "<1%" if 0 < probability < 0.01 else ">99%" if probability > 0.99 else f"{probability:.0%}"
 
 
 def rounded(value: float) -> float:

@@ -80,7 +80,7 @@ def divide(
     for walls in terrain.scales:
         np.copyto(facing, walls.direction_deg, where=np.isfinite(walls.direction_deg))
     if table := settings.sectors:
-        frame = read_vector(folder / table.file, grid.crs, table.layer)
+        frame = read_vector(folder / table.file, grid.crs, table.layer, grid.file_crs)
         if table.name_field not in frame:
             fields = ", ".join(frame.columns.drop(frame.geometry.name))
             raise InputError(
