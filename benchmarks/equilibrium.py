@@ -14,7 +14,7 @@ import numpy as np
 import backanalysis
 from backanalysis.case import parse_case
 from backanalysis.case.rigid import RigidBlocks
-from backanalysis.slope.equilibrium import slide
+from backanalysis.slope.equilibrium import find_motion
 from backanalysis.slope.strength import MohrCoulomb
 
 TIMED_SINGLY = 200
@@ -35,8 +35,11 @@ def row(name: str, count: int, together, singly) -> str:
 def random_blocks(count: int) -> str:
     normals = np.random.default_rng(1).normal(size=(count, 3, 3))
     normals /= np.linalg.norm(normals, axis=-1, keepdims=True)
-    rest = np.ones(3), np.array([0, 0, -100.0]), MohrCoulomb(10, 0.6)
-    return row("Three-faced blocks", count, lambda: slide(normals, *rest), lambda i: slide(normals[i], *rest))
+
+    def factors(chosen: np.ndarray) -> np.ndarray:
+        return find_motion(chosen, np.ones(3), np.array([0, 0, -100.0])).factor(MohrCoulomb(10, 0.6))
+
+    return row("Three-faced blocks", count, lambda: factors(normals), lambda i: factors(normals[i]))
 
 
 def pit_draws(name: str, text: str, count: int) -> str:

@@ -2,8 +2,8 @@
 
     python -m benchmarks.random_wedges [--count 100] [--first 0] [--each]
 
-Even seeds slide on two joints and odd seeds on one. Orientations are drawn until they form such a wedge, before
-any finite elements are run, so every seed counts. The rock and the joints are as stiff as the wedge example's.
+Even seeds slide on two joints and odd seeds on one. Orientations are drawn until they form such a wedge,
+before any finite elements are run, so every seed counts. The stiffnesses are the wedge example's.
 """
 
 import argparse
@@ -26,6 +26,7 @@ from solver_adapters.mesh.quadratic import quadratic_mesh
 from solver_adapters.mesh.results import Reader
 
 TOLERANCE = 0.005
+LOW_GUESS = 0.9
 # No corner of a wedge lies more than this many heights from its toe.
 LONGEST = 4
 DOWN = np.array([0, 0, -1.0])
@@ -58,7 +59,7 @@ stiffness_ratio = 0.1
 
 @dataclass(frozen=True)
 class Comparison:
-    """`on_closed_area` is limit equilibrium with cohesion only where finite elements find the joint closed."""
+    """`on_closed_area` is limit equilibrium with cohesion only where the meshed joint is closed."""
 
     seed: int
     joints: int
@@ -124,6 +125,9 @@ def compare(seed: int) -> list[Comparison]:
         values = case.values({} if cohesive else {"a.cohesion_kpa": 0, "b.cohesion_kpa": 0})
         mechanism = rigid.mechanisms(values)[0]
         solution = engine.solve(model.conditions(values), mechanism.factor, True)
+        if solution.bounds and solution.bounds[0] == mechanism.factor:
+            # The engine may answer with its guess; a guess that is too low shows what it finds by itself.
+            solution = engine.solve(model.conditions(values), LOW_GUESS * mechanism.factor, True)
         outcome = reader.outcome(Trial(values, ssr=True), solution)
         lost_kn = 0.0
         if solution.compression_kpa is not None:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 
 from pydantic import Field
 
 from backanalysis.case import PHYSICS, Case
-from backanalysis.case.doubts import overturning_blocks
-from backanalysis.case.rigid import RigidBlocks
+from backanalysis.case.rigid import MAX_SPLIT_GROUPS, RigidBlocks
 from backanalysis.errors import InputError
 from backanalysis.events import Note, emit
 from backanalysis.files.settings import Table, validate
@@ -24,7 +24,7 @@ class _Options(Table):
 
 
 class LimitEquilibriumAdapter(Adapter):
-    """Rigid blocks that slide on one or two joints or lift off; exact and instant, but blind to rotation."""
+    """Rigid blocks that slide, lift off or topple; instant, but blind to a block that turns as it slides."""
 
     def capabilities(self, case: Case) -> Capabilities:
         return Capabilities(ssr=True, displacement=False, physics=_MODELLED)
@@ -38,47 +38,47 @@ class LimitEquilibriumAdapter(Adapter):
                 "locked in this model, which does not show that the wall is safe; check each joint's "
                 "orientation, position and extent"
             )
-        if not rigid.is_complete:
+        if not rigid.is_complete or len(rigid.groups) > MAX_SPLIT_GROUPS:
             text = (
-                f"the blocks combine in too many ways to try them all; the {len(rigid.groups)} smallest and "
-                "largest groups are tried, and another may be weaker. Confirm with the fe solver"
-            )
-            emit(Note(text, warning=True))
-        if names := ", ".join(overturning_blocks(rigid, rigid.mechanisms(case.midpoint()))):
-            text = (
-                f"the load on {names} passes outside its base, so it may topple whatever its factor against "
-                "sliding. Limit equilibrium cannot see that; use the fe solver"
+                "The blocks can move in too many ways for limit equilibrium to try all, so the factor may "
+                "be too high. Confirm it with the fe solver."
             )
             emit(Note(text, warning=True))
         return rigid
 
     def inspect(self, case: Case, prepared: RigidBlocks) -> list[str]:
-        return [
-            f"Blocks and groups that could move as one: {len(prepared.groups)}. Rotation is not modelled."
-        ]
+        return [f"Blocks and groups that could slide: {len(prepared.groups)}."]
 
     def solve(self, prepared: RigidBlocks, trial: Trial) -> Outcome:
         started = time.perf_counter()
-        weakest = prepared.mechanisms(trial.parameters, limit=1)
-        if not weakest:
-            return Outcome(
-                "stable",
-                srf_bracket=(1.0, None) if trial.ssr else None,
-                message="the loads press every block into the slope, so there is no factor of safety",
-                seconds=time.perf_counter() - started,
-            )
-        mechanism, model = weakest[0], prepared.model
-        collapses = mechanism.factor < 1
-        moving = mechanism.blocks if collapses or trial.ssr else ()
-        observed = model.observed_blocks
-        return Outcome(
-            "collapsed" if collapses else "stable",
-            srf=mechanism.factor if trial.ssr else None,
-            srf_bracket=(mechanism.factor, mechanism.factor) if trial.ssr else None,
-            moving=tuple(
-                Movement(block.name, block.volume_m3, mechanism.mode, mechanism.joints)
-                for block in (model.blocks[number] for number in moving)
-            ),
-            observed_block_moves=not observed.isdisjoint(moving) if observed is not None and moving else None,
-            seconds=time.perf_counter() - started,
-        )
+        return replace(_outcome(prepared, trial), seconds=time.perf_counter() - started)
+
+
+def _outcome(rigid: RigidBlocks, trial: Trial) -> Outcome:
+    model, bodies = rigid.model, rigid.weakest(trial.parameters)
+    factor = bodies[0].factor if bodies else None
+    moving = {
+        number: Movement(model.blocks[number].name, model.blocks[number].volume_m3, body.mode, body.joints)
+        for body in bodies
+        for number in body.blocks
+    }
+    message = "" if bodies else "the loads press every block into the slope, so there is no factor of safety"
+    if factor != 0 and (hinge := rigid.toppling(trial.parameters)):
+        block = model.blocks[hinge.block]
+        message = f"{block.name} topples, whatever the strength of its joints"
+        message += f" (against sliding, the factor is {factor:.3f})" if factor else ""
+        factor = 0.0
+        moving = {
+            hinge.block: Movement(block.name, block.volume_m3, "rotates", (model.joint_names[hinge.joint],))
+        }
+    collapses = factor is not None and factor < 1
+    moving = moving if collapses or trial.ssr else {}
+    observed = model.observed_blocks
+    return Outcome(
+        "collapsed" if collapses else "stable",
+        srf=factor if trial.ssr else None,
+        srf_bracket=(1.0 if factor is None else factor, factor) if trial.ssr else None,
+        moving=tuple(moving.values()),
+        observed_block_moves=not observed.isdisjoint(moving) if observed is not None and moving else None,
+        message=message,
+    )

@@ -19,7 +19,7 @@ from backanalysis.campaign.active_cost import describe_costs
 from backanalysis.campaign.solvers import MANUAL, capabilities_of
 from backanalysis.case import Case, SlopeModel, SolverChoice
 from backanalysis.case.description import ELASTIC_SOLVERS
-from backanalysis.case.doubts import doubts
+from backanalysis.case.doubts import doubts, factor_span
 from backanalysis.case.rigid import Mechanism, RigidBlocks
 from backanalysis.errors import InputError, SolverError
 from backanalysis.events import Note, Progress, emit
@@ -29,15 +29,22 @@ MESH_SCALES = (1.5, 1.0, 2 / 3)
 CONVERGED_CHANGE = 0.01
 LEAST_REFINEMENT = 1.2
 _LISTED_BLOCKS = 30
+# An SSR run is timed too, unless a plain one takes longer than this.
+_QUICK_RUN_S = 10
 
 
 @dataclass(frozen=True)
 class BlockSummary:
-    """`factor` is the lowest by limit equilibrium, alone or in a group; None if the block does not move."""
+    """`factor` is the lowest by limit equilibrium, alone or in a group; None if the block does not move.
+
+    `centre` is in the case's coordinates, and `joints` are those that bound the block.
+    """
 
     name: str
     volume_m3: float
-    position: str
+    centre: tuple[float, float, float]
+    joints: tuple[str, ...]
+    observed: bool
     mode: str
     factor: float | None = None
 
@@ -108,36 +115,70 @@ def _is_fully_described(case: Case) -> bool:
 
 
 def _check_blocks(rigid: RigidBlocks, checked: Checked) -> None:
-    model = rigid.model
-    mechanisms = rigid.mechanisms(model.case.midpoint())
-    weakest = {block: mechanism for mechanism in reversed(mechanisms) for block in mechanism.blocks}
+    model, midpoint = rigid.model, rigid.model.case.midpoint()
+    first = rigid.weakest(midpoint)
+    modes = {
+        block: (_describe_mechanism(mechanism), mechanism.factor)
+        for mechanism in reversed(rigid.mechanisms(midpoint))
+        for block in mechanism.blocks
+    }
+    if len(first) == 2:
+        for body, other, verb in ((*first, "pushing"), (*first[::-1], "pushed by")):
+            names = " and ".join(model.blocks[block].name for block in other.blocks)
+            modes |= dict.fromkeys(body.blocks, (f"{_describe_mechanism(body)}, {verb} {names}", body.factor))
+    if (hinge := rigid.toppling(midpoint)) and modes.get(hinge.block, ("", None))[1] != 0:
+        modes[hinge.block] = f"topples on {model.joint_names[hinge.joint]}", 0.0
     loose = [number for number, block in enumerate(model.blocks) if not block.supported]
-    summaries = (_summarise(model, number, weakest.get(number)) for number in loose)
+    summaries = (_summarise(model, number, modes.get(number)) for number in loose)
     checked.blocks = sorted(summaries, key=lambda block: (block.factor is None, block.factor))
-    checked.warnings += doubts(rigid, mechanisms)
+    checked.warnings += doubts(rigid, first)
+    checked.lines += [
+        "",
+        "Loose blocks by limit equilibrium, at the middle of the ranges:",
+        *_table(checked.blocks),
+    ]
 
-    shown = checked.blocks[:_LISTED_BLOCKS]
-    width = max(len("Block"), *(len(block.name) for block in shown))
-    checked.lines += ["", "Loose blocks by limit equilibrium, at the middle of the ranges:"]
-    checked.lines.append(f"  {'Block':{width}}  {'Volume m3':>11}  Factor  Mode")
-    for block in shown:
-        factor = "-" if block.factor is None else f"{block.factor:.3f}"
-        volume = describe_volume(block.volume_m3)
-        checked.lines.append(f"  {block.name:{width}}  {volume:>11}  {factor:>6}  {block.mode}")
-        checked.lines.append(f"  {'':{width + 23}}({block.position})")
-    if hidden := len(checked.blocks) - len(shown):
-        checked.lines.append(f"  and {hidden} more, none of them weaker")
+    low, high = factor_span(rigid)
+    if low < high:
+        checked.lines.append(
+            f"Over the ranges, the factor against sliding runs from about {low:.2f} to {high:.2f}."
+        )
+        if not low <= 1 <= high:
+            wanted = "weaker joints or greater loads" if low > 1 else "stronger joints or smaller loads"
+            checked.warnings.append(f"The ranges may never give SRF = 1. A failure needs {wanted}.")
 
 
-def _summarise(model: SlopeModel, number: int, mechanism: Mechanism | None) -> BlockSummary:
-    block = model.blocks[number]
-    position = block.description + ("; observed" if number in (model.observed_blocks or ()) else "")
-    if mechanism is None:
-        return BlockSummary(block.name, block.volume_m3, position, "its load does not slide it")
+def _describe_mechanism(mechanism: Mechanism) -> str:
     mode = describe_movement(mechanism.mode, mechanism.joints)
-    if len(mechanism.blocks) > 1:
-        mode += f", in a group of {len(mechanism.blocks)} ({describe_volume(mechanism.volume_m3)} m3)"
-    return BlockSummary(block.name, block.volume_m3, position, mode, mechanism.factor)
+    return mode + (f" in a group of {len(mechanism.blocks)}" if len(mechanism.blocks) > 1 else "")
+
+
+def _summarise(model: SlopeModel, number: int, movement: tuple[str, float] | None) -> BlockSummary:
+    block = model.blocks[number]
+    east, north, up = (block.centroid + model.origin).tolist()
+    joints = tuple(model.joint_names[joint] for joint in block.joints)
+    mode, factor = movement or ("its load does not move it" if block.removable else "is not removable", None)
+    observed = number in (model.observed_blocks or ())
+    return BlockSummary(block.name, block.volume_m3, (east, north, up), joints, observed, mode, factor)
+
+
+def _table(blocks: list[BlockSummary]) -> Iterator[str]:
+    rows = [("Block", "Volume m3", "Centre x, y, z", "Factor", "Mode")]
+    rows += [
+        (
+            block.name + (" (observed)" if block.observed else ""),
+            describe_volume(block.volume_m3),
+            "{:z.1f}, {:z.1f}, {:z.1f}".format(*block.centre),
+            "-" if block.factor is None else f"{block.factor:.3f}",
+            block.mode,
+        )
+        for block in blocks[:_LISTED_BLOCKS]
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for name, volume, centre, factor, mode in rows:
+        yield f"  {name:{widths[0]}}  {volume:>{widths[1]}}  {centre:>{widths[2]}}  {factor:>{widths[3]}}  {mode}"
+    if len(blocks) > _LISTED_BLOCKS:
+        yield f"  and {len(blocks) - _LISTED_BLOCKS} more, none of them weaker"
 
 
 def _draw(model: SlopeModel, path: Path, checked: Checked) -> None:
@@ -163,10 +204,18 @@ def _time_one_trial(case: Case, checked: Checked) -> None:
     with adapter.open(prepared) as session:
         set_up = time.perf_counter() - started
         checked.trial = timed_run(adapter, session, case, Trial(case.midpoint()))
+        ssr = None
+        if not case.is_outside and checked.trial.outcome != "error" and checked.trial.seconds < _QUICK_RUN_S:
+            ssr = timed_run(adapter, session, case, Trial(case.midpoint(), ssr=True))
     checked.lines.append(f"One trial at the middle of the ranges, after {set_up:.3g} s of set-up:")
     checked.lines += [f"  {line}" for line in describe_outcome(checked.trial)]
+    if ssr:
+        checked.lines.append(f"  An SSR run took {ssr.seconds:.3g} s. SRF: {describe_srf(ssr)}")
     if checked.trial.outcome != "error":
-        checked.lines += ["", *describe_costs(case, adapter.capabilities(case), checked.trial.seconds, None)]
+        costs = describe_costs(
+            case, adapter.capabilities(case), checked.trial.seconds, ssr.seconds if ssr else None
+        )
+        checked.lines += ["", *costs] if costs else []
 
 
 def _refine_mesh(case: Case, model: SlopeModel, checked: Checked) -> None:
@@ -189,9 +238,11 @@ def _refine_mesh(case: Case, model: SlopeModel, checked: Checked) -> None:
 
 def _doubt_about_mesh(usual: Outcome, finest: Outcome) -> str | None:
     if usual.srf is None or finest.srf is None:
-        return "a mesh gave no SRF, so convergence is not shown"
+        return "A mesh gave no SRF, so convergence is not shown."
     if abs(usual.srf - finest.srf) > CONVERGED_CHANGE * finest.srf:
-        return f"the SRF moves from {usual.srf:.3f} to {finest.srf:.3f} on the finest mesh; lower mesh_size_m"
+        return (
+            f"The SRF moves from {usual.srf:.3f} to {finest.srf:.3f} on the finest mesh; lower mesh_size_m."
+        )
     if (finest.dofs or 0) < LEAST_REFINEMENT * (usual.dofs or 0):
-        return "the geometry keeps the meshes nearly alike, so convergence is not shown; lower mesh_size_m"
+        return "The geometry keeps the meshes nearly alike, so convergence is not shown; lower mesh_size_m."
     return None

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from backanalysis.api.examples import Example, copy_example, list_examples
+from backanalysis.events import Note, emit
 
 if TYPE_CHECKING:
     from backanalysis.api.checking import Checked
@@ -50,7 +51,10 @@ def solve(
     from backanalysis.api.single_run import solve_once
 
     loaded = _loaded(case, solver)
-    return solve_once(loaded, loaded.values(parameters), ssr)
+    values = loaded.values(parameters)
+    if unset := [key for key in loaded.ranged if key not in (parameters or {})]:
+        emit(Note(f"Ranges not set, and so at their midpoints: {len(unset)} of {len(loaded.ranged)}."))
+    return solve_once(loaded, values, ssr)
 
 
 def verify(file: PathArgument | None = None, solver: str = "limit-equilibrium") -> list[Verification]:

@@ -18,6 +18,7 @@ from backanalysis.solver import Outcome, find_adapter
 REFERENCE_SOLVER = "limit-equilibrium"
 # Published bands are meant for rigid blocks. A meshed solver must come this close to limit equilibrium.
 MESH_ALLOWANCE = 0.01
+DRY_WEDGE_ALLOWANCE = 0.005
 # It may be lower by this much if it shows that the block rotates or that a joint opens.
 EXPLAINED_ALLOWANCE = 0.05
 
@@ -108,7 +109,8 @@ def _by_solver(published: PublishedCase, solver: str, rigid: Verification) -> Ve
     result = replace(rigid, computed=outcome.srf)
     if not rigid.ok:
         return replace(result, note=f"limit equilibrium: {rigid.note}")
-    if _agree(outcome.srf, rigid.computed):
+    is_dry_wedge = published.inputs["geometry"] == "wedge" and not case.water
+    if _agree(outcome.srf, rigid.computed, DRY_WEDGE_ALLOWANCE if is_dry_wedge else MESH_ALLOWANCE):
         return result
     change = outcome.srf / rigid.computed - 1 if rigid.computed else np.inf
     note = f"{change:+.1%} from limit equilibrium's {rigid.computed:.4f}"
@@ -134,8 +136,8 @@ def _agrees_with_rigid_blocks(case: Case, overrides: dict[str, float]) -> bool:
     return srf is not None and _agree(srf, RigidBlocks(case.model(coarse=True)).factors(parameters).min())
 
 
-def _agree(srf: float, rigid_factor: float) -> bool:
-    return abs(srf - rigid_factor) <= MESH_ALLOWANCE * rigid_factor
+def _agree(srf: float, rigid_factor: float, allowance: float = MESH_ALLOWANCE) -> bool:
+    return abs(srf - rigid_factor) <= allowance * rigid_factor
 
 
 def _measurements(rigid: RigidBlocks, parameters: dict[str, float]) -> dict[str, float | str]:

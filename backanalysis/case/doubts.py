@@ -13,42 +13,49 @@ from backanalysis.case.slope_model import SlopeModel
 # Rules of thumb: a rock mass fails at a strain near 0.1%, and starts to crack at half its strength.
 FAILURE_STRAIN = 1e-3
 CRACKING_SHARE = 0.5
+NOTICEABLE_CHANGE = 1e-4
 
 
-def doubts(rigid: RigidBlocks, mechanisms: Sequence[Mechanism]) -> Iterator[str]:
-    """Warnings at the middle of the ranges, given the mechanisms there, weakest first."""
-    model, case = rigid.model, rigid.model.case
-    for name, joint_set in case.sets.items():
-        if name not in model.joint_sets and joint_set.orientation is None:
-            yield f"no joint belongs to the set {name}, so its values affect nothing"
-    observed = model.observed_blocks
-    if mechanisms and observed and observed.isdisjoint(mechanisms[0].blocks):
-        names = ", ".join(model.blocks[block].name for block in mechanisms[0].blocks)
-        yield f"the observed block is not the weakest: {names} would go first, at {mechanisms[0].factor:.3f}"
-    if case.water and not rigid.loads.is_wet(model.conditions(_highest_water(model))):
-        yield "the water reaches no joint of a loose block; check it against the model's elevations"
-    yield from _overstressed_rock(model, mechanisms)
+def doubts(rigid: RigidBlocks, weakest: Sequence[Mechanism]) -> Iterator[str]:
+    """Warnings at the middle of the ranges, given the bodies that move first there."""
+    model = rigid.model
+    moving = [block for body in weakest for block in body.blocks]
+    if moving and model.observed_blocks and model.observed_blocks.isdisjoint(moving):
+        names = ", ".join(model.blocks[block].name for block in moving)
+        yield f"The observed block is not the weakest: {names} would go first, at {weakest[0].factor:.3f}."
+    yield from _reversed_loads(rigid)
+    yield from _overstressed_rock(model, weakest)
 
 
-def overturning_blocks(rigid: RigidBlocks, mechanisms: Sequence[Mechanism]) -> Iterator[str]:
-    """Lone blocks on one joint whose load, drawn through the centroid, passes outside their base."""
-    model, mesh = rigid.model, rigid.model.mesh
-    for mechanism in mechanisms:
-        if len(mechanism.blocks) > 1 or len(mechanism.joints) != 1:
-            continue
-        block, joint = mechanism.blocks[0], model.joint_names.index(mechanism.joints[0])
-        is_base = (mesh.joint_face_joint == joint) & (mesh.joint_face_blocks == block).any(1)
-        corners = mesh.points[mesh.joint_faces[is_base].ravel()] - model.blocks[block].centroid
-        # Seen along the load, the base must surround the centroid.
-        across = np.linalg.svd(mechanism.force_kn[None])[2][1:]
-        bearings = np.sort(np.arctan2(*(across @ corners.T)))
-        if np.diff(bearings, append=bearings[0] + 2 * np.pi).max() > np.pi:
-            yield model.blocks[block].name
+def factor_span(rigid: RigidBlocks) -> tuple[float, float]:
+    """The factor with every range at its weaker end, and at its stronger, each end judged at the middle."""
+    case = rigid.model.case
+    weak, strong = {}, {}
+    for key, ends in case.ranged.items():
+        weak[key], strong[key] = (
+            end for _, end in sorted((_factor(rigid, {key: end}), end) for end in (ends.low, ends.high))
+        )
+    factors = [_factor(rigid, values) for values in (weak, {}, strong)]
+    return min(factors), max(factors)
 
 
-def _highest_water(model: SlopeModel) -> dict[str, float]:
-    highest = {key: value.high for key, value in model.case.parameters.items() if key.startswith("water.")}
-    return model.case.midpoint() | highest
+def _factor(rigid: RigidBlocks, overrides: dict[str, float]) -> float:
+    weakest = rigid.weakest(rigid.model.case.values(overrides))
+    return weakest[0].factor if weakest else np.inf
+
+
+def _reversed_loads(rigid: RigidBlocks) -> Iterator[str]:
+    """A trend is easily given as the way that a load comes from."""
+    case = rigid.model.case
+
+    def gain(key: str) -> float:
+        return _factor(rigid, {}) - _factor(rigid, {key: 0})
+
+    if case.seismic and gain("seismic.coefficient_g") > NOTICEABLE_CHANGE:
+        yield "seismic: this load makes the slope safer. trend_deg is the way it pushes: out of the face."
+    for name in case.forces:
+        if gain(f"forces.{name}.force_kn") < -NOTICEABLE_CHANGE:
+            yield f"forces.{name}: this makes the slope less safe. If it is a bolt, point it into the face."
 
 
 def _overstressed_rock(model: SlopeModel, mechanisms: Sequence[Mechanism]) -> Iterator[str]:
@@ -66,7 +73,7 @@ def _overstressed_rock(model: SlopeModel, mechanisms: Sequence[Mechanism]) -> It
         # The wall's whole height bears on its toe, or on the domain's base if that is higher.
         levels = np.maximum(mesh.points[mesh.tets[own], 2].min(1), ground.min())
         columns = model.domains.thickness_above(np.column_stack([centres[own, :2], levels]), ground.max())
-        stress_kpa = max(ratio * (columns @ weights).max(), _contact_stress_kpa(mechanisms[:1]))
+        stress_kpa = max(ratio * (columns @ weights).max(), _contact_stress_kpa(mechanisms))
         stated_mpa = stated[domain].strength_mpa or model.case.rock.strength_mpa
         strength_kpa = stated_mpa * KPA_PER_MPA if stated_mpa else FAILURE_STRAIN * rock.young_modulus_kpa
         if stress_kpa > CRACKING_SHARE * strength_kpa:
@@ -74,7 +81,7 @@ def _overstressed_rock(model: SlopeModel, mechanisms: Sequence[Mechanism]) -> It
             yield (
                 f"{table}: stresses reach about {stress_kpa / KPA_PER_MPA:.2g} MPa, over half the rock mass "
                 f"strength of {strength_kpa / KPA_PER_MPA:.2g} MPa{basis}. The model lets only joints fail, "
-                "so it may overstate the wall's stability"
+                "so it may overstate the wall's stability."
             )
 
 

@@ -38,6 +38,8 @@ class Water(Table):
         if not isinstance(table, dict):
             return table
         implied = [model for key, model in _WATER_MODEL_OF_KEY.items() if key in table]
+        if not implied and "model" not in table and set(table) <= set(cls.model_fields):
+            raise ValueError(f"give a model, or one of {', '.join(_WATER_MODEL_OF_KEY)}")
         defaults: dict[str, Any] = {"model": implied[0]} if implied else {}
         model = table.get("model", defaults.get("model"))
         if model not in ("ru", "uniform"):
@@ -53,6 +55,8 @@ class Water(Table):
                 raise ValueError(f'the model "{model}" needs {key}')
             if model != self.model and getattr(self, key) is not None:
                 raise ValueError(f'{key} belongs to the model "{model}", but the model is "{self.model}"')
+        if self.model in ("ru", "uniform") and self.unit_weight_kn_m3:
+            raise ValueError(f'the model "{self.model}" would ignore unit_weight_kn_m3; leave it out')
         return self
 
 

@@ -54,7 +54,9 @@ class _Water(Table):
     joint2_pressure_kpa: float | None = None
 
     def table(self) -> dict[str, Any] | None:
-        given = self.model_dump(exclude_none=True)
+        given = self.model_dump(
+            exclude_none=True, exclude={"unit_weight_kn_m3"} if self.model == "uniform" else None
+        )
         keys = [key for key in given if key.endswith("_pressure_kpa")]
         pressures = {key.removesuffix("_pressure_kpa"): given.pop(key) for key in keys}
         return None if self.model == "dry" else given | ({"pressure_kpa": pressures} if pressures else {})

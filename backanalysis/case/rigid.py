@@ -1,9 +1,10 @@
-"""Limit equilibrium of a whole slope: every loose block, and every group that can move as one."""
+"""Limit equilibrium of a whole slope: every loose block and group, and one part driving another."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -11,14 +12,19 @@ import numpy as np
 from backanalysis.case.slope_model import SlopeModel
 from backanalysis.slope.equilibrium import Motion, find_motion
 from backanalysis.slope.groups import movable_groups
-from backanalysis.slope.model import Array, BlockMesh
+from backanalysis.slope.model import Array, BlockMesh, Strength
 from backanalysis.slope.overburden import area_vectors
+from backanalysis.slope.pushing import Pairs, weakest_push
 from backanalysis.slope.rigid_loads import RigidLoads
 from backanalysis.slope.strength import PerFace
+from backanalysis.slope.toppling import Hinge, hinges
 
 _LOAD_KEYS = ("water.", "seismic.", "forces.", "surcharges.")
 _BATCH_NUMBERS = 2_000_000
 _SAME_FACTOR_DIGITS = 7
+MAX_SPLIT_GROUPS = 200
+# Two bodies that slide the same way have their group's factor, but for round-off.
+_CLEARLY_WEAKER = 1 - 1e-4
 
 
 @dataclass(frozen=True)
@@ -28,7 +34,6 @@ class Mechanism:
     blocks: tuple[int, ...]
     volume_m3: float
     factor: float
-    force_kn: Array
     direction: Array
     driving_kn: float
     normal_kn: dict[str, float]
@@ -50,7 +55,7 @@ class RigidBlocks:
         self.model = model
         is_loose = np.array([not block.supported for block in model.blocks])
         self.loads = RigidLoads(model.mesh, is_loose)
-        sides, joints, normals, areas = _contacts(model.mesh, is_loose)
+        self._contacts = sides, _, normals, _ = _contacts(model.mesh, is_loose)
         found = movable_groups([*is_loose, False], sides, normals)
         self.groups, self.is_complete = found.members, found.is_complete
 
@@ -59,15 +64,14 @@ class RigidBlocks:
             row[list(group)] = True
         self._members = members[:, :-1].astype(float)
         self._volumes_m3 = self._members @ [block.volume_m3 for block in model.blocks]
-        self._joints, self._normals, self._areas = _faces(members, sides, joints, normals, areas)
-        observed = model.observed_blocks
-        self.moves_observed = None if observed is None else members[:, sorted(observed)].any(1)
+        self._joints, self._normals, self._areas = _faces(members, ~members, *self._contacts)
         self._load_keys = [
             key
             for key in model.case.parameters
             if key.startswith(_LOAD_KEYS) or key.endswith(".unit_weight_kn_m3")
         ]
-        self._last_motion: tuple[list[float], Motion] | None = None
+        self._last_loads: tuple[list[float], Array, Motion] | None = None
+        self._last_toppling: tuple[Array, Hinge | None] | None = None
 
     def factors(self, parameters: Mapping[str, Any]) -> Array:
         """Factors of safety, (groups,), or (draws, groups) if any value is an array of draws.
@@ -98,35 +102,99 @@ class RigidBlocks:
         motion, factors = self._motion(parameters), self.factors(parameters)
         order = np.lexsort((-self._volumes_m3, factors.round(_SAME_FACTOR_DIGITS)))[:limit]
         return [
-            Mechanism(
-                blocks=self.groups[group],
-                volume_m3=float(self._volumes_m3[group]),
-                factor=float(factors[group]),
-                force_kn=motion.force_kn[group],
-                direction=motion.direction[group],
-                driving_kn=float(motion.driving_kn[group]),
-                normal_kn=self._by_joint(group, motion.normal_kn[group]),
-                areas_m2=self._by_joint(group, self._areas[group]),
-            )
+            self._mechanism(self._members[group], factors[group], motion, group, self._joints[group])
             for group in order
             if np.isfinite(factors[group])
         ]
 
+    def weakest(self, parameters: Mapping[str, float]) -> list[Mechanism]:
+        """The weakest group; or, if they are weaker, an active body and the passive one that it drives."""
+        found = self.mechanisms(parameters, limit=1)
+        if self._splits is None:
+            return found
+        members, pairs = self._splits
+        below = found[0].factor * _CLEARLY_WEAKER if found else np.inf
+        push = weakest_push(pairs, members @ self._loaded(parameters)[0], self._laws(parameters), below)
+        if push is None:
+            return found
+        bodies = enumerate(zip(members[push.pair], pairs.joints[push.pair], strict=True))
+        return [self._mechanism(own, push.factor, push.motion, (0, n), joints) for n, (own, joints) in bodies]
+
+    def toppling(self, parameters: Mapping[str, float]) -> Hinge | None:
+        """An edge over which a block's load turns it, if there is one."""
+        forces = self._loaded(parameters)[0]
+        if self._hinges and (self._last_toppling is None or self._last_toppling[0] is not forces):
+            moments = self.loads.moments_knm(self.model.conditions(parameters))
+            driven = (
+                each for each in self._hinges if each.is_driven(forces[each.block], moments[each.block])
+            )
+            self._last_toppling = forces, next(driven, None)
+        return self._last_toppling[1] if self._last_toppling else None
+
+    @cached_property
+    def _hinges(self) -> list[Hinge]:
+        lone = (group[0] for group in self.groups if len(group) == 1)
+        return [hinge for block in lone for hinge in hinges(self.model.mesh, block)]
+
+    @cached_property
+    def _splits(self) -> tuple[Array, Pairs] | None:
+        """Each way that one joint parts a group in two: the members, (pairs, 2, blocks), and their faces."""
+        sides, joints, normals, areas = self._contacts
+        centroids = np.array([block.centroid for block in self.model.blocks])
+        mesh, bodies, interfaces = self.model.mesh, [], []
+        for members in self._members[np.argsort(-self._volumes_m3)[:MAX_SPLIT_GROUPS]] > 0:
+            within = np.append(members, False)[sides].all(1)
+            for joint in np.unique(joints[within]):
+                normal = normals[joints == joint][0]
+                on_joint = mesh.points[mesh.joint_faces[mesh.joint_face_joint == joint][0, 0]]
+                is_ahead = np.append((centroids - on_joint) @ normal > 0, False)
+                parting = within & (is_ahead[sides].sum(1) == 1)
+                if parting.any() and (joints[parting] == joint).all():
+                    halves = np.append(members, False) & np.array([~is_ahead, is_ahead])
+                    bodies += [halves, halves[::-1]]
+                    interfaces += [(joint, sign * normal, areas[parting].sum()) for sign in (1, -1)]
+        if not bodies:
+            return None
+        both = np.array(bodies)
+        faces = _faces(np.vstack(bodies), ~both.any(1).repeat(2, axis=0), *self._contacts)
+        paired = (each.reshape(len(both), 2, *each.shape[1:]) for each in faces)
+        return both[..., :-1].astype(float), Pairs(*paired, *map(np.array, zip(*interfaces, strict=True)))
+
+    def _mechanism(self, members: Array, factor: float, motion: Motion, row: Any, joints: Array) -> Mechanism:
+        blocks = tuple(np.flatnonzero(members).tolist())
+        return Mechanism(
+            blocks=blocks,
+            volume_m3=sum(self.model.blocks[block].volume_m3 for block in blocks),
+            factor=float(factor),
+            direction=motion.direction[row],
+            driving_kn=float(motion.driving_kn[row]),
+            normal_kn=self._by_joint(joints, motion.normal_kn[row]),
+            areas_m2=self._by_joint(joints, motion.areas[row]),
+        )
+
     def _forces(self, parameters: Mapping[str, float]) -> Array:
         return self._members @ self.loads.resultants_kn(self.model.conditions(parameters))
 
-    def _motion(self, parameters: Mapping[str, float]) -> Motion:
+    def _loaded(self, parameters: Mapping[str, float]) -> tuple[Array, Motion]:
+        """The force on each block and the motion of each group, kept while the loads stay the same."""
         loads = [parameters[key] for key in self._load_keys]
-        if self._last_motion is None or self._last_motion[0] != loads:
-            self._last_motion = loads, find_motion(self._normals, self._areas, self._forces(parameters))
-        return self._last_motion[1]
+        if self._last_loads is None or self._last_loads[0] != loads:
+            forces = self.loads.resultants_kn(self.model.conditions(parameters))
+            self._last_loads = loads, forces, find_motion(self._normals, self._areas, self._members @ forces)
+        return self._last_loads[1:]
+
+    def _motion(self, parameters: Mapping[str, float]) -> Motion:
+        return self._loaded(parameters)[1]
+
+    def _laws(self, parameters: Mapping[str, Any]) -> list[Strength]:
+        return [joint.strength for joint in self.model.joint_behaviours(parameters)]
 
     def _strength(self, parameters: Mapping[str, Any]) -> PerFace:
-        return PerFace([joint.strength for joint in self.model.joint_behaviours(parameters)], self._joints)
+        return PerFace(self._laws(parameters), self._joints)
 
-    def _by_joint(self, group: int, values: Array) -> dict[str, float]:
+    def _by_joint(self, joints: Array, values: Array) -> dict[str, float]:
         totals: dict[str, float] = {}
-        for joint, value in sorted(zip(self._joints[group].tolist(), values.tolist(), strict=True)):
+        for joint, value in sorted(zip(joints.tolist(), values.tolist(), strict=True)):
             if joint >= 0 and value > 0:
                 name = self.model.joint_names[joint]
                 totals[name] = totals.get(name, 0.0) + value
@@ -161,12 +229,15 @@ def _contacts(mesh: BlockMesh, is_loose: Array) -> tuple[Array, Array, Array, Ar
     return sides[first], joints[first], normals[first], areas
 
 
-def _faces(members: Array, sides: Array, joints: Array, normals: Array, areas: Array) -> tuple[Array, ...]:
-    """Each group's joints, inward normals and areas: one face for each side of a joint, then padding."""
+def _faces(
+    members: Array, others: Array, sides: Array, joints: Array, normals: Array, areas: Array
+) -> tuple[Array, ...]:
+    """Each group's joints, inward normals and areas on `others`: one a side of a joint, then padding."""
     planes, first, plane = np.unique(joints, return_index=True, return_inverse=True)
     areas_by_plane = (plane[:, None] == np.arange(len(planes))) * areas[:, None]
-    behind, ahead = members[:, sides[:, 0]], members[:, sides[:, 1]]
-    all_areas = np.hstack([(ahead & ~behind) @ areas_by_plane, (behind & ~ahead) @ areas_by_plane])
+    all_areas = np.hstack(
+        [(members[:, own] & others[:, other]) @ areas_by_plane for own, other in (sides.T[::-1], sides.T)]
+    )
     used = np.argsort(all_areas == 0, axis=1, kind="stable")[:, : (all_areas > 0).sum(1).max(initial=0)]
     inward = np.vstack([normals[first], -normals[first]])
     return np.tile(planes, 2)[used], inward[used], np.take_along_axis(all_areas, used, 1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -54,6 +54,7 @@ class SlopeModel:
         self._forced_blocks = {name: self._forced_block(name) for name in case.forces}
         self._outlines = {name: self._outline(name) for name in case.surcharges}
         self._check_placement()
+        self.warnings += self._idle_inputs()
 
     def conditions(self, parameters: Mapping[str, float]) -> Conditions:
         """The materials and loads of one trial."""
@@ -157,9 +158,6 @@ class SlopeModel:
     def _check_placement(self) -> None:
         for name, point in self.case.points.items():
             self._block_at(point, f"points.{name}")
-        for name, block in self._forced_blocks.items():
-            if self.blocks[block].supported:
-                self.warnings.append(f"forces.{name} acts on {self.blocks[block].name}, which is not loose")
         for number, name in enumerate(self.case.domains, start=1):
             if number not in self.mesh.tet_domain:
                 raise self._fault(f"domains.{name}", "holds none of the modelled rock; check side and point")
@@ -170,6 +168,20 @@ class SlopeModel:
                 "initial_stress.ground_elevation_m",
                 f"the ground before excavation cannot lie below the top of the model, at {top:.2f} m",
             )
+
+    def _idle_inputs(self) -> Iterator[str]:
+        """What the case states, yet cannot bear on whether a loose block fails."""
+        case, mesh = self.case, self.mesh
+        for name, joint_set in case.sets.items():
+            if name not in self.joint_sets and joint_set.orientation is None:
+                yield f"sets.{name}: no joint belongs to this set, so its values affect nothing."
+        is_loose = np.array([not block.supported for block in self.blocks])
+        for name, block in self._forced_blocks.items():
+            if not is_loose[block]:
+                yield f"forces.{name}: acts on {self.blocks[block].name}, which is not loose."
+        lowest_m = self.origin[2] + mesh.points[mesh.tets[is_loose[mesh.tet_block]], 2].min(initial=np.inf)
+        if case.water and case.water.elevation_m and case.water.elevation_m.high <= lowest_m:
+            yield f"water.elevation_m: the loose blocks are dry; their lowest point is at {lowest_m:z.1f} m."
 
     def _fault(self, field: str, cause: str) -> InputError:
         return InputError(f"{self.case.source}: {field}: {cause}")

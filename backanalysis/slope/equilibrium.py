@@ -39,23 +39,6 @@ class Motion:
         return np.where(moves, resisting / np.where(moves, self.driving_kn, 1.0), np.inf)
 
 
-@dataclass(frozen=True)
-class Sliding:
-    factor: Array
-    direction: Array
-    driving_kn: Array
-    normal_kn: Array
-    contact: Array
-
-
-def slide(normals: Array, areas: Array, force: Array, strength: Strength) -> Sliding:
-    """`find_motion` and the factor of safety in one call."""
-    motion = find_motion(normals, areas, force)
-    return Sliding(
-        motion.factor(strength), motion.direction, motion.driving_kn, motion.normal_kn, motion.contact
-    )
-
-
 def find_motion(normals: Array, areas: Array, force: Array) -> Motion:
     """The motion under `force` (..., 3), given unit `normals` (..., F, 3) that point into the block.
 

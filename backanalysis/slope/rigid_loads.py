@@ -37,6 +37,10 @@ class _Quadrature:
     def means(self, values: Array) -> Array:
         return np.add.reduceat(values, self.starts) / self.counts
 
+    def first_moments(self, values: Array) -> Array:
+        """Each triangle's mean of the values times their positions."""
+        return np.add.reduceat(values[:, None] * self.points, self.starts) / self.counts[:, None]
+
 
 def subtriangle_centres(divisions: int) -> Array:
     """Barycentric centroids of the `divisions`**2 equal triangles that tile one."""
@@ -55,6 +59,8 @@ class RigidLoads:
         self._volumes = np.zeros((len(is_loose), mesh.tet_domain.max() + 1))
         volumes = np.linalg.det(corners[:, 1:] - corners[:, :1]) / 6
         np.add.at(self._volumes, (mesh.tet_block, mesh.tet_domain), volumes)
+        self._first_moments = np.zeros((*self._volumes.shape, 3))
+        np.add.at(self._first_moments, (mesh.tet_block, mesh.tet_domain), volumes[:, None] * corners.mean(1))
         self._spacing_m = np.full(len(is_loose), np.inf)
         for block in np.flatnonzero(is_loose):
             size = np.linalg.norm(np.ptp(corners[mesh.tet_block == block], axis=(0, 1)))
@@ -67,8 +73,7 @@ class RigidLoads:
         self._plan_areas = plan_areas[self._topside]
 
     def weights_kn(self, conditions: Conditions) -> Array:
-        unit_weights = [rock.unit_weight_kn_m3 for rock in conditions.rocks]
-        return self._volumes @ unit_weights[: self._volumes.shape[1]]
+        return self._volumes @ self._unit_weights(conditions)
 
     def resultants_kn(self, conditions: Conditions) -> Array:
         """(blocks, 3). Thrusts between two blocks are opposite, so they cancel in a group's sum."""
@@ -85,20 +90,42 @@ class RigidLoads:
             np.subtract.at(forces[:, 2], mesh.ground_face_block[self._topside], pressure * self._plan_areas)
         return forces
 
+    def moments_knm(self, conditions: Conditions) -> Array:
+        """(blocks, 3), about the origin."""
+        mesh = self._mesh
+        weighted_centres = self._unit_weights(conditions) @ self._first_moments
+        moments = np.cross(weighted_centres, conditions.acceleration_g)
+        for load in conditions.forces:
+            centroid = weighted_centres[load.block] / self.weights_kn(conditions)[load.block]
+            moments[load.block] += np.cross(centroid if load.point is None else load.point, load.force_kn)
+        if conditions.joint_water_kpa:
+            thrusts = np.cross(self._on_joints.first_moments(self._water_kpa(conditions)), self._wet_vectors)
+            np.subtract.at(moments, mesh.joint_face_blocks[self._wet, 0], thrusts)
+            np.add.at(moments, mesh.joint_face_blocks[self._wet, 1], thrusts)
+        if conditions.surcharge_kpa and len(self._topside):
+            pressed = self._on_ground.first_moments(conditions.surcharge_kpa(self._on_ground.points))
+            pushes = np.cross(pressed * self._plan_areas[:, None], [0, 0, -1])
+            np.add.at(moments, mesh.ground_face_block[self._topside], pushes)
+        return moments
+
     def joint_water_kpa(self, conditions: Conditions, joint: int) -> float:
         """The mean pressure on that part of a joint which bounds loose blocks."""
         on_joint = self._mesh.joint_face_joint[self._wet] == joint
         areas = np.linalg.norm(self._wet_vectors, axis=1) * on_joint
         return float(self._mean_water_kpa(conditions) @ areas / areas.sum())
 
-    def is_wet(self, conditions: Conditions) -> bool:
-        return bool(self._mean_water_kpa(conditions).any())
+    def _unit_weights(self, conditions: Conditions) -> Array:
+        return np.array([rock.unit_weight_kn_m3 for rock in conditions.rocks[: self._volumes.shape[1]]])
 
     def _mean_water_kpa(self, conditions: Conditions) -> Array:
         if conditions.joint_water_kpa is None or not len(self._wet):
             return np.zeros(len(self._wet))
+        return self._on_joints.means(self._water_kpa(conditions))
+
+    def _water_kpa(self, conditions: Conditions) -> Array:
+        assert conditions.joint_water_kpa is not None
         joints = self._mesh.joint_face_joint[self._wet][self._on_joints.triangle]
-        return self._on_joints.means(conditions.joint_water_kpa(self._on_joints.points, joints))
+        return conditions.joint_water_kpa(self._on_joints.points, joints)
 
     @cached_property
     def _on_joints(self) -> _Quadrature:

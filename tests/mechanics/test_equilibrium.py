@@ -6,12 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linprog, nnls
 
-from backanalysis.slope.equilibrium import find_motion, slide
+from backanalysis.slope.equilibrium import find_motion
 from backanalysis.slope.groups import movable_groups
 from backanalysis.slope.strength import MohrCoulomb
 
 SEEDS = st.integers(0, 2**32)
 DOWN = np.array([0.0, 0.0, -1.0])
+
+
+def factor(normals, areas, force, strength):
+    return find_motion(normals, areas, force).factor(strength)
 
 
 def incline(dip_deg):
@@ -25,28 +29,26 @@ def unit_vectors(rng, *shape):
 
 @pytest.mark.parametrize(("cohesion", "expected"), [(0, 1.2128), (5, 2.0128)])
 def test_a_slab_on_an_incline_has_the_textbook_factor(cohesion, expected):
-    found = slide(incline(30)[None], np.array([4.0]), 50 * DOWN, MohrCoulomb.from_degrees(cohesion, 35))
-    assert found.factor == pytest.approx(expected, abs=5e-5)
+    found = factor(incline(30)[None], np.array([4.0]), 50 * DOWN, MohrCoulomb.from_degrees(cohesion, 35))
+    assert found == pytest.approx(expected, abs=5e-5)
 
 
 def test_a_block_under_a_roof_lifts_off_and_one_on_a_level_floor_cannot_move():
     normals = np.array([[-incline(20)], [incline(0)]])
-    found = slide(normals, np.ones((2, 1)), DOWN, MohrCoulomb(100, 1))
-    assert found.factor.tolist() == [0, np.inf]
+    found = find_motion(normals, np.ones((2, 1)), DOWN)
+    assert found.factor(MohrCoulomb(100, 1)).tolist() == [0, np.inf]
     assert found.direction[0] == pytest.approx(DOWN)
 
 
 def test_parallel_faces_share_the_normal_force_by_area():
     friction = MohrCoulomb(0, np.array([0.2, 0.6]))
-    found = slide(np.array([incline(45)] * 2), np.array([3.0, 1.0]), DOWN, friction)
-    assert found.factor == pytest.approx(0.75 * 0.2 + 0.25 * 0.6)
+    found = factor(np.array([incline(45)] * 2), np.array([3.0, 1.0]), DOWN, friction)
+    assert found == pytest.approx(0.75 * 0.2 + 0.25 * 0.6)
 
 
 def test_release_faces_that_carry_no_load_give_no_cohesion():
     normals = np.array([incline(45), [0, 1, 0], [0, -1, 0]])
-    assert slide(normals, np.ones(3), DOWN, MohrCoulomb(np.array([0, 9, 9]), 0.5)).factor == pytest.approx(
-        0.5
-    )
+    assert factor(normals, np.ones(3), DOWN, MohrCoulomb(np.array([0, 9, 9]), 0.5)) == pytest.approx(0.5)
 
 
 @given(SEEDS, st.integers(1, 7))
@@ -67,8 +69,8 @@ def test_padding_and_the_order_of_faces_change_nothing(seed):
     normals, areas, force = unit_vectors(rng, 50, 5), rng.uniform(1, 9, (50, 5)), 100 * DOWN
     areas[:, 3:] = 0
     order, strength = rng.permutation(5), MohrCoulomb(3, 0.6)
-    padded = slide(normals[:, order], areas[:, order], force, strength).factor
-    assert padded == pytest.approx(slide(normals[:, :3], areas[:, :3], force, strength).factor)
+    padded = factor(normals[:, order], areas[:, order], force, strength)
+    assert padded == pytest.approx(factor(normals[:, :3], areas[:, :3], force, strength))
 
 
 def is_connected(group, sides):

@@ -9,7 +9,6 @@ import pytest
 from backanalysis.case.doubts import doubts
 from backanalysis.case.rigid import RigidBlocks
 from backanalysis.errors import InputError
-from backanalysis.events import listening
 from backanalysis.solver import Trial, adapter_for
 
 DIP, FACE, HEIGHT, LENGTH = radians(30), radians(60), 20, 40
@@ -150,25 +149,51 @@ def test_a_load_that_misses_the_model_is_refused(section, tables, message):
     ("tables", "expected"),
     [
         ("", None),
-        ("[water]\nelevation_m = -3", "the water reaches no joint"),
+        ("[water]\nelevation_m = -3", "the loose blocks are dry"),
+        ("[water]\nelevation_m = [-9, 3]", None),
         (
             '[domains.clay]\nside = "below"\npoint = [0, 0, 5]\nstrength_mpa = 0.8',
             "domains.clay: stresses reach",
         ),
-        ("[sets.spare]\nfriction_deg = 9\ncohesion_kpa = 0", "no joint belongs to the set spare"),
+        ("[sets.spare]\nfriction_deg = 9\ncohesion_kpa = 0", "sets.spare: no joint belongs"),
+        ("[seismic]\ncoefficient_g = 0.1\ntrend_deg = 0", "makes the slope safer"),
+        ("[forces.bolt]\nforce_kn = 900\ntrend_deg = 180\nplunge_deg = 0", "makes the slope less safe"),
+        ("[forces.bolt]\nforce_kn = 900\ntrend_deg = 0\nplunge_deg = 0", None),
     ],
 )
 def test_doubts_are_raised_only_with_cause(section, tables, expected):
     case = section(tables)
     blocks = rigid(case)
-    raised = list(doubts(blocks, blocks.mechanisms(case.midpoint())))
+    raised = [*blocks.model.warnings, *doubts(blocks, blocks.weakest(case.midpoint()))]
     assert [expected in text for text in raised] == ([True] if expected else [])
 
 
-@pytest.mark.parametrize(("coefficient", "warnings"), [(0.5, 0), (1.6, 1)])
-def test_limit_equilibrium_warns_when_the_load_passes_outside_the_base(section, coefficient, warnings):
-    # The centroid is 15.4 m behind the toe and 13.3 m above it, so it tips at 1.15 g.
-    case, notes = section(f"[seismic]\ncoefficient_g = {coefficient}\ntrend_deg = 180"), []
-    with listening(notes.append):
-        adapter_for(case).prepare(case)
-    assert ["may topple" in note.text for note in notes] == [True] * warnings
+# The centroid lies this far behind the toe and above it; uniform water bears at the middle of the joint.
+BEHIND, ABOVE = (HEIGHT / tan(DIP) + HEIGHT / tan(FACE)) / 3, 2 * HEIGHT / 3
+
+
+@pytest.mark.parametrize(
+    ("tables", "steadying_moment"),
+    [
+        ("", 0),
+        ("[water]\npressure_kpa.bedding = 10", -10 * LENGTH**2 / 2),
+        ("[forces.bolt]\nforce_kn = 1000\ntrend_deg = 0\nplunge_deg = 0\npoint = [0, 5.5, 10]", 500 * 10),
+        (
+            "[surcharges.dump]\npressure_kpa = 20\noutline = [[-9, 15], [9, 15], [9, 99], [-9, 99]]",
+            20 * ((HEIGHT / tan(DIP)) ** 2 - 15**2) / 2,
+        ),
+    ],
+)
+def test_a_block_topples_once_its_loads_turn_it_about_the_toe(section, tables, steadying_moment):
+    case = section(
+        f"{tables}\n[seismic]\ncoefficient_g = 0\ntrend_deg = 180", "friction_deg = 35\ncohesion_kpa = 900"
+    )
+    tipping = (WEIGHT * BEHIND + steadying_moment) / (WEIGHT * ABOVE)
+    adapter = adapter_for(case)
+    prepared = adapter.prepare(case)
+    before, after = (
+        adapter.solve(prepared, Trial(case.values({"seismic.coefficient_g": share * tipping}), ssr=True))
+        for share in (0.998, 1.002)
+    )
+    assert (before.outcome, before.moving[0].mode) == ("stable", "slides")
+    assert (after.outcome, after.srf, after.moving[0].mode) == ("collapsed", 0, "rotates")
