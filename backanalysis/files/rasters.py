@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -32,9 +32,12 @@ _GDAL_CACHE_MB = 64
 
 @dataclass(frozen=True)
 class Grid:
+    """`file_crs` is that of the file which this grid was made for. Files that name no system share it."""
+
     shape: tuple[int, int]
     transform: Affine
     crs: CRS | None = None
+    file_crs: CRS | None = None
 
     @property
     def cell_m(self) -> float:
@@ -65,7 +68,7 @@ class Grid:
         (a, b, _, d, e, _), (rows, columns) = self.transform[:6], self.shape
         x, y = _apply(self.transform, np.array((1 - step) / 2), np.array((1 - step) / 2))
         transform = Affine(a * step, b * step, float(x), d * step, e * step, float(y))
-        return Grid((-(-rows // step), -(-columns // step)), transform, self.crs)
+        return replace(self, shape=(-(-rows // step), -(-columns // step)), transform=transform)
 
     def step_for(self, cells: int) -> int:
         """The least thinning that leaves about so many cells."""
@@ -114,11 +117,11 @@ def read_grid(path: Path) -> Grid:
 
 
 def read_aligned(path: Path, grid: Grid, band: int = 1, resampling: str = "bilinear") -> np.ndarray:
-    """A band on `grid` as float32, NaN where unknown. A file with no CRS is taken to share the grid's."""
+    """A band on `grid` as float32, NaN where unknown."""
     with _opened(path) as file:
         own = _grid_of(file, path)
         values = _band(file, band, path)
-    aligned = regrid(values, own, grid, Resampling[resampling])
+    aligned = regrid(values, replace(own, crs=own.crs or grid.file_crs), grid, Resampling[resampling])
     if np.isnan(aligned).all():
         raise InputError(f"{path}: has no values over the DEM; check its coordinate system and extent")
     return aligned
@@ -151,7 +154,7 @@ def working_grid(native: Grid, source: str) -> Grid:
     west, south, east, north = bounds
     shape = (math.ceil((north - south) / cell), math.ceil((east - west) / cell))
     _check_size(shape, source)
-    return Grid(shape, Affine(cell, 0, west, 0, -cell, north), metric)
+    return Grid(shape, Affine(cell, 0, west, 0, -cell, north), metric, crs)
 
 
 def regrid(

@@ -22,8 +22,10 @@ MAX_FEATURES = 5_000_000
 _STYLES = "layer_styles"
 
 
-def read_vector(path: Path, crs: CRS | None, layer: str | None = None) -> gpd.GeoDataFrame:
-    """Valid, flat geometries in `crs`. A file with no coordinate system is taken to be in it already."""
+def read_vector(
+    path: Path, crs: CRS | None, layer: str | None = None, assumed: CRS | None = None
+) -> gpd.GeoDataFrame:
+    """Valid, flat geometries in `crs`. A file that names no system is in `assumed`, or else in `crs`."""
     if not path.exists():
         raise InputError(f"{path}: no such file")
     try:
@@ -46,15 +48,18 @@ def read_vector(path: Path, crs: CRS | None, layer: str | None = None) -> gpd.Ge
         emit(Note(f"{path}: {blank.sum()} features have no geometry and are left out", warning=True))
     frame = frame[~blank].reset_index(drop=True)
     frame.geometry = frame.geometry.make_valid()
-    return in_crs(frame, crs, str(path))
+    return in_crs(frame, crs, str(path), assumed)
 
 
-def in_crs(frame: gpd.GeoDataFrame, crs: CRS | None, source: str) -> gpd.GeoDataFrame:
+def in_crs(
+    frame: gpd.GeoDataFrame, crs: CRS | None, source: str, assumed: CRS | None = None
+) -> gpd.GeoDataFrame:
     known = frame.crs is not None and (frame.crs.is_projected or frame.crs.is_geographic)
     # GeoJSON claims degrees even when it holds a mine grid's metres.
     mislabelled = known and frame.crs.is_geographic and np.abs(frame.total_bounds).max() > 360
     if not known or mislabelled:
-        return frame.set_crs(crs.to_wkt() if crs else None, allow_override=True)
+        own = assumed or crs
+        frame = frame.set_crs(own.to_wkt() if own else None, allow_override=True)
     if crs is None:
         return frame
     try:

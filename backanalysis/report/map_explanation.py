@@ -83,9 +83,10 @@ def _importance(analysis: Analysis) -> list[Part]:
         [Rule(x=0), Points(shap.ravel(), rows.ravel(), size=4, shade=shade.ravel())],
         height=height_for(len(names)),
     )
+    labels = [analysis.site.samples.factors[index].label for index in explanation.ranking]
     cells = [
-        [name, round(row["mean_absolute_shap"], 3), round(100 * row["positive_share"]), row["raises_score"]]
-        for name, row in table.items()
+        [label, round(row["mean_absolute_shap"], 3), round(100 * row["positive_share"]), row["raises_score"]]
+        for label, row in zip(labels, table.values(), strict=True)
     ]
     return [
         "These describe the model, and not causes. A SHAP value is a factor's part in a score, measured from "
@@ -113,7 +114,7 @@ def _split_counts(analysis: Analysis) -> list[Part]:
 
 
 def _dependence(analysis: Analysis) -> list[Part]:
-    explanation, parts = analysis.explanation, list[Part]()
+    explanation, table, parts = analysis.explanation, summary.factors(analysis), list[Part]()
     for place, index in enumerate(explanation.ranking[:DEPENDENCES]):
         factor, shap = analysis.site.samples.factors[index], explanation.shap[:, index]
         values = explanation.values[:, index]
@@ -123,13 +124,12 @@ def _dependence(analysis: Analysis) -> list[Part]:
             chart = Chart(Axis("SHAP value"), Axis(categories=factor.categories), layers)
         else:
             ends = [end for span in harmful_ranges(values, shap) for end in span if np.isfinite(end)]
-            rules = [Rule(x=float(end), label=f"{end:.4g}", colour=RED) for end in ends]
+            rules = [Rule(x=float(end), label=f"{end:g}", colour=RED) for end in ends]
             chart = Chart(
-                Axis(factor.name), Axis("SHAP value"), [Rule(y=0), *rules, Points(values, shap, size=4)]
+                Axis(factor.label), Axis("SHAP value"), [Rule(y=0), *rules, Points(values, shap, size=4)]
             )
-        parts.append(
-            Figure(f"dependence_{place + 1}", chart, f"{factor.name}: above zero it raises the score.")
-        )
+        caption = f"{factor.label} raises the score: {table[factor.name]['raises_score'] or 'nowhere'}."
+        parts.append(Figure(f"dependence_{place + 1}", chart, caption))
     return parts
 
 

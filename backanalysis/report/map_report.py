@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
+import shapely
 
 from backanalysis.files import rasters
 from backanalysis.files.styles import DIVERGING, Ramp
+from backanalysis.files.vectors import outline
 from backanalysis.report.charts import GREY, INK, ORANGE, PALETTE, Axis, Chart, Layer, Line, Points
 from backanalysis.report.common_charts import confusion_chart
 from backanalysis.report.map_explanation import drawing_grid, explanation_sections, painter
@@ -16,9 +18,12 @@ from backanalysis.susceptibility.analysis import Analysis
 from backanalysis.susceptibility.factors import TERRAIN
 from backanalysis.susceptibility.outputs import EXTRAPOLATION_STYLE, SCORE_STYLE
 from backanalysis.susceptibility.preparation import correlations, variance_inflation, varying
+from backanalysis.susceptibility.site import Site
 from backanalysis.susceptibility.study import Study
 
 MAX_MARKED_LANDSLIDES = 5000
+CLASSED_FACTORS = 4
+_OUTLINE_CELLS = 100_000
 _EAST, _NORTH = Axis("East (m)"), Axis("North (m)")
 _CHANCE = Line([0, 1], [0, 1], colour=GREY, dashed=True, width=1)
 _RATES = ("f1", "precision", "recall", "accuracy", "kappa")
@@ -85,7 +90,7 @@ def _map(analysis: Analysis) -> list[Part]:
         MapLayer("Classes", np.where(np.isnan(score), np.nan, classes), zones.STYLE),
         MapLayer("Extrapolation", np.where(np.isnan(score), np.nan, beyond), EXTRAPOLATION_STYLE),
     ]
-    marks: list[Layer] = []
+    marks: list[Layer] = [] if analysis.study.settings.area is None else [_searched_outline(site)]
     for elements, name, colour in ((site.landslides, "landslides", INK), (site.later, "later", PALETTE[0])):
         if elements is not None and len(elements) <= MAX_MARKED_LANDSLIDES:
             marks.append(Points(*site.xy_at(elements).T, name=name, colour=colour, symbol="ring", size=6))
@@ -97,9 +102,19 @@ def _map(analysis: Analysis) -> list[Part]:
     return [
         "The score is a relative susceptibility: it ranks places by how much they resemble past landslides. "
         "It is not a probability, says nothing of when or how large, and a low score does not mean safe.",
+        *filter(None, [summary.active_areas(analysis)]),
         Figure("susceptibility", chart, caption, wide=True),
         _class_table(analysis),
     ]
+
+
+def _searched_outline(site: Site) -> Line:
+    grid, _ = drawing_grid(site, _OUTLINE_CELLS)
+    shapes = outline(np.where(painter(site, grid)(site.searched) == 1, 0, -1), grid)
+    rings = shapely.get_rings(shapely.get_parts(shapes.simplify(grid.cell_m).values))
+    points, ring = shapely.get_coordinates(rings, return_index=True)
+    x, y = np.insert(points, np.flatnonzero(np.diff(ring)) + 1, np.nan, axis=0).T
+    return Line(x, y, "searched ground", INK, width=1)
 
 
 def _class_table(analysis: Analysis) -> Grid:
@@ -111,13 +126,17 @@ def _class_table(analysis: Analysis) -> Grid:
         "share_of_ground": "Ground (%)",
         "landslides": "Landslides",
         "share_of_landslides": "Landslides (%)",
+        "share_of_held_out": "Held out (%)",
         "landslides_per_km2": "Per km²",
         "later_landslides": "Later landslides",
     }
     keys = [key for key in headers if any(row[key] is not None for row in rows)]
     cells = [[round(100 * row[key], 1) if "share" in key else row[key] for key in keys] for row in rows]
     method = analysis.study.settings.output.classes.replace("-", " ")
-    caption = f"Classes by {method}, over the searched ground. The model was fitted to these landslides."
+    caption = (
+        f"Classes by {method}, over the searched ground. The model was fitted to these landslides; "
+        '"held out" shows where they fall when it has not seen them, which is what to expect of new ones.'
+    )
     return Grid([headers[key] for key in keys], cells, caption)
 
 
@@ -218,29 +237,30 @@ def _factors(analysis: Analysis) -> list[Part]:
     samples = analysis.site.samples
     kept = varying(samples)
     pearson = correlations(samples)[np.ix_(kept, kept)]
-    names, closest = (
-        [samples.factors[index].name for index in kept],
-        np.abs(pearson - np.eye(len(kept))).argmax(1),
-    )
+    factors = [samples.factors[index] for index in kept]
+    closest = np.abs(pearson - np.eye(len(kept))).argmax(axis=1)
     overlap = [
-        [name, names[other], round(pearson[index, other], 2), round(inflation, 1)]
-        for index, (name, other, inflation) in enumerate(
-            zip(names, closest, variance_inflation(pearson), strict=True)
+        [factor.label, factor.meaning, factors[other].name, round(pearson[index, other], 2), round(vif, 1)]
+        for index, (factor, other, vif) in enumerate(
+            zip(factors, closest, variance_inflation(pearson), strict=True)
         )
     ]
+    strongest = list(summary.factors(analysis))[:CLASSED_FACTORS]
     statistics = [
         [factor, name, round(100 * share, 1), count, round(ratio, 2)]
         for factor, name, share, count, ratio in analysis.class_statistics
+        if factor in strongest
     ]
     return [
         Grid(
-            ["Factor", "Most like", "Pearson r", "VIF"],
+            ["Factor", "Meaning", "Most like", "Pearson r", "VIF"],
             overlap,
             "Factors that overlap share their importance, so each may look weaker than it is.",
         ),
         Grid(
             ["Factor", "Class", "Ground (%)", "Landslides", "Frequency ratio"],
             statistics,
-            "A frequency ratio above 1 means more landslides than the class's share of the ground.",
+            "A frequency ratio above 1 means more landslides than the class's share of the ground. "
+            "These are the strongest factors; class_statistics.csv has them all.",
         ),
     ]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from backanalysis.errors import InputError
-from backanalysis.events import Note, Progress, emit
+from backanalysis.events import Note, emit
 from backanalysis.susceptibility import folds
 from backanalysis.susceptibility.explanation import Explanation, chosen_elements, explain, lattice_cells
 from backanalysis.susceptibility.factors import MECHANICS, TERRAIN
@@ -13,6 +13,7 @@ from backanalysis.susceptibility.preparation import varying
 from backanalysis.susceptibility.ratios import Classing
 from backanalysis.susceptibility.recipe import Fitted, fit
 from backanalysis.susceptibility.samples import Samples
+from backanalysis.susceptibility.scores import THRESHOLD
 from backanalysis.susceptibility.site import Site, TooFewSamples
 from backanalysis.susceptibility.study import Study
 from backanalysis.susceptibility.threads import each
@@ -49,6 +50,13 @@ class Analysis:
         return folds.buffer_m(self.study.settings.validation, self.block_m)
 
     @property
+    def active(self) -> np.ndarray | None:
+        """Which deformation areas are active landslides. A known one stays so, whatever the model says."""
+        if self.study.settings.units.kind != "deformation":
+            return None
+        return np.isin(np.arange(len(self.score)), self.site.landslides) | (self.score >= THRESHOLD)
+
+    @property
     def extrapolated_share(self) -> float:
         return np.count_nonzero(self.beyond) / np.count_nonzero(np.isfinite(self.score))
 
@@ -64,8 +72,7 @@ def analyse(site: Site, study: Study) -> Analysis:
             "ground on each side, so no map can be tested; add landslides from other parts of the area, "
             "or reduce validation.buffer_m"
         )
-    emit(Progress("Fitting", 0))
-    fitted = fit(samples, settings)
+    fitted = fit(samples, settings, "Fitting")
     spatial = validate(samples, splits, settings, "Spatial cross-validation")
     at_random = folds.random_splits(samples, settings.validation.folds, settings.seed)
     random = validate(samples, at_random, settings, "Random cross-validation")

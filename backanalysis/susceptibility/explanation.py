@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import shapely
+from pyproj import Transformer
 
 from backanalysis.errors import InputError
 from backanalysis.files.rasters import Grid
@@ -59,16 +60,27 @@ def chosen_elements(site: Site, study: Study) -> dict[str, int]:
             raise InputError(f"{study.source}: explain.units: there is no unit {name!r}")
         chosen[f"Unit {name}"] = int(found[0])
     for x, y in asked.points:
+        east, north = _in_metres(site, x, y)
         if units:
-            found = np.flatnonzero(shapely.intersects_xy(units.shapes.values, x, y))
+            found = np.flatnonzero(shapely.intersects_xy(units.shapes.values, east, north))
         else:
             assert site.dem is not None
-            found = site.dem.grid.cells_at(np.array([x]), np.array([y]))
+            found = site.dem.grid.cells_at(np.array([east]), np.array([north]))
             found = found[(found >= 0) & np.isfinite(site.dem.heights.ravel()[found])]
         if not len(found):
             raise InputError(f"{study.source}: explain.points: ({x:.10g}, {y:.10g}) is off the mapped ground")
         chosen[f"At ({x:.10g}, {y:.10g})"] = int(found[0])
     return chosen
+
+
+def _in_metres(site: Site, x: float, y: float) -> tuple[float, float]:
+    """From the coordinates of the DEM's or the table's own file."""
+    if site.dem:
+        own, metric = site.dem.native.crs, site.dem.grid.crs
+    else:
+        assert site.units is not None
+        own, metric = site.units.file_crs, site.units.shapes.crs
+    return Transformer.from_crs(own, metric, always_xy=True).transform(x, y) if own else (x, y)
 
 
 def explain(

@@ -24,6 +24,12 @@ class Factor:
     circular: bool = False
     date: datetime.date | None = None
     group: str = TERRAIN
+    unit: str = ""
+    meaning: str = ""
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.unit})" if self.unit else self.name
 
     def describe(self, value: float) -> str:
         if np.isnan(value):
@@ -43,7 +49,7 @@ def categorise(texts: np.ndarray, source: str) -> tuple[tuple[str, ...], np.ndar
 
 
 class FactorStack:
-    """One float32 file for each factor. Plain reads are used, because a memory map would stay resident."""
+    """One float32 file for each factor. No memory map is kept open, because it would stay resident."""
 
     def __init__(self, grid: Grid, folder: Path, source: str) -> None:
         self.grid, self._folder, self._source = grid, folder, source
@@ -62,7 +68,8 @@ class FactorStack:
 
     def at(self, cells: np.ndarray) -> np.ndarray:
         """Cells by factors."""
-        return np.array([values[cells] for _, values in self]).T
+        paths = map(self._path, range(len(self.factors)))
+        return np.array([np.memmap(path, np.float32, "r")[cells] for path in paths]).T
 
     def run(self, start: int, stop: int) -> np.ndarray:
         """Consecutive cells by factors, each factor contiguous."""

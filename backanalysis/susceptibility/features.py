@@ -10,9 +10,10 @@ from pyproj.exceptions import CRSError
 from rasterio.crs import CRS
 
 from backanalysis.errors import InputError
+from backanalysis.files.rasters import Grid
 from backanalysis.files.tables import Table, read_table
 from backanalysis.files.vectors import in_crs, read_vector
-from backanalysis.susceptibility.study import Located, Source, unknown_name
+from backanalysis.susceptibility.study import Located, Source, Study, unknown_name
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 _EAST = ("x", "east", "easting", "x (m)", "easting (m)", "point x", "x coord")
@@ -82,7 +83,11 @@ def as_text(value: object) -> str:
     return f"{value:.15g}" if isinstance(value, float | np.floating) else str(value).strip()
 
 
-def read_features(path: Path, source: Source, crs: CRS | None) -> Features:
+def features_on(grid: Grid, source: Source, study: Study) -> Features:
+    return read_features(study.path(source.file), source, grid.crs, grid.file_crs)
+
+
+def read_features(path: Path, source: Source, crs: CRS | None, assumed: CRS | None = None) -> Features:
     """In `crs`; with none, in the file's own coordinates."""
     declared = source.crs if isinstance(source, Located) else None
     table = None
@@ -97,7 +102,7 @@ def read_features(path: Path, source: Source, crs: CRS | None) -> Features:
             frame = frame.set_crs(declared, allow_override=True)
         except CRSError:
             raise InputError(f"{path}: crs = {declared!r} is not a known coordinate system") from None
-    return Features(str(path), in_crs(frame, crs, str(path)), table)
+    return Features(str(path), in_crs(frame, crs, str(path), assumed), table)
 
 
 def _points(table: Table, x: str | None, y: str | None) -> gpd.GeoDataFrame:
@@ -112,6 +117,15 @@ def _points(table: Table, x: str | None, y: str | None) -> gpd.GeoDataFrame:
             "head them x and y, or longitude and latitude, or name them with x = and y = in a study file"
         )
     points = gpd.points_from_xy(table.numbers(east), table.numbers(north))
-    frame = table.to_frame().drop(columns=[table.headers[east], table.headers[north]])
+    others = [name for at, name in enumerate(table.headers) if name and at not in (east, north)]
+    frame = {name: _cells(table, name) for name in others}
     degrees = east == table.find(*_LONGITUDE)
     return gpd.GeoDataFrame(frame, geometry=points, crs="EPSG:4326" if degrees else None)
+
+
+def _cells(table: Table, name: str) -> np.ndarray | list[str]:
+    """A slip in a column of numbers is reported only if that column is used."""
+    try:
+        return table.numbers(name, blank_ok=True)
+    except InputError:
+        return table.texts(name)

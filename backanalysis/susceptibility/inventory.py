@@ -12,10 +12,13 @@ from backanalysis.errors import InputError
 from backanalysis.events import Note, emit
 from backanalysis.files.rasters import Grid, is_raster, read_aligned, read_grid
 from backanalysis.files.vectors import burn, outline
-from backanalysis.susceptibility.features import Features, read_features
+from backanalysis.susceptibility.features import Features, features_on
 from backanalysis.susceptibility.study import InventorySource, Source, Study
 
-_LABEL_NAME = re.compile(r"label|slide|^lsl|^ls$|^fail(ed|ure)?$|^target$|^presence$|^class$", re.IGNORECASE)
+# Whole names only: a 0 under "slide_active" is a dormant landslide, and no stable place.
+_LABEL_NAME = re.compile(
+    r"(is|has)?[ _]?((land)?slides?|fail(ed|ure)?)|label|lsl(pts)?|ls|target|presence", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Inventory:
 def read_inventory(source: InventorySource, study: Study, grid: Grid) -> Inventory:
     path = study.path(source.file)
     if not is_raster(path):
-        return inventory_of(read_features(path, source, grid.crs), source)
+        return inventory_of(features_on(grid, source, study), source)
     # On a finer raster, the nearest cell would miss small landslides.
     finer = read_grid(path).size > grid.size
     marked = read_aligned(path, grid, resampling="max" if finer else "nearest") > 0
@@ -75,7 +78,7 @@ def label_column(features: Features, named: str | None) -> str | None:
         return features.column(named) if named else None
     flags = {name: features.flags(name) for name in features.columns}
     mixed = [name for name, values in flags.items() if values is not None and {0, 1} <= set(values)]
-    likely = [name for name in mixed if _LABEL_NAME.search(name)]
+    likely = [name for name in mixed if _LABEL_NAME.fullmatch(name.strip())]
     if len(likely) == 1:
         emit(Note(f"{features.source}: column {likely[0]!r} tells landslides (1) from stable places (0)"))
         return likely[0]
@@ -103,7 +106,7 @@ def searched_cells(source: Source, study: Study, grid: Grid) -> np.ndarray:
     if is_raster(path):
         inside = read_aligned(path, grid, resampling="nearest") > 0
     else:
-        shapes = read_features(path, source, grid.crs).geometries
+        shapes = features_on(grid, source, study).geometries
         lines = shapely.get_dimensions(shapes) == 1
         shapes = np.append(shapes[shapely.area(shapes) > 0], shapely.polygonize(shapes[lines]).geoms)
         if not len(shapes):

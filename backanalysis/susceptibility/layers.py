@@ -12,17 +12,18 @@ from backanalysis.files.vectors import burn
 from backanalysis.susceptibility import fields
 from backanalysis.susceptibility import study as schema
 from backanalysis.susceptibility.factors import MAX_CATEGORIES, Factor, categorise
-from backanalysis.susceptibility.features import Features, as_text, read_features
+from backanalysis.susceptibility.features import Features, as_text, features_on
 from backanalysis.susceptibility.study import Study
 
 # A month with more days missing than this says too little about its total.
 MAX_MISSING_DAYS = 5
 # Features farther from the DEM than this many times its width are in another coordinate system.
 _FARTHEST = 100
+_UNITS = {"distance": "m", "blast": "cm/s", "rainfall": "mm"}
 
 
 def build_layer(layer: schema.AnyLayer, study: Study, grid: Grid) -> tuple[Factor, np.ndarray]:
-    factor = Factor(layer.name, date=layer.date)
+    factor = Factor(layer.name, date=layer.date, unit=_UNITS.get(layer.kind, ""))
     match layer:
         case schema.ConstantLayer():
             return factor, np.full(grid.shape, layer.value, np.float32)
@@ -54,7 +55,7 @@ def build_layer(layer: schema.AnyLayer, study: Study, grid: Grid) -> tuple[Facto
 
 
 def features_near(source: schema.Source, study: Study, grid: Grid) -> Features:
-    features = read_features(study.path(source.file), source, grid.crs)
+    features = features_on(grid, source, study)
     frame = shapely.box(*grid.bounds)
     if not shapely.dwithin(features.geometries, frame, _FARTHEST * np.sqrt(frame.area)).any():
         raise InputError(f"{features.source}: lies nowhere near the DEM; check its coordinate system (crs =)")

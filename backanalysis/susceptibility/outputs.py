@@ -17,7 +17,6 @@ from backanalysis.susceptibility import insar as radar
 from backanalysis.susceptibility import summary, zones
 from backanalysis.susceptibility.analysis import Analysis
 from backanalysis.susceptibility.factors import FactorStack
-from backanalysis.susceptibility.scores import THRESHOLD
 from backanalysis.susceptibility.study import Insar, Study
 
 FORMAT_VERSION = 1
@@ -146,10 +145,8 @@ def _unit_layer(analysis: Analysis, classes: np.ndarray) -> gpd.GeoDataFrame:
         "extrapolated_factors": analysis.beyond.astype(int),
         "landslides": np.where(site.searched, landslides, np.nan),
     }
-    if analysis.study.settings.units.kind == "deformation":
-        # A known landslide stays one, whatever the model says of it.
-        known = np.isin(np.arange(len(classes)), site.landslides)
-        columns["active_landslide"] = known | (analysis.score >= THRESHOLD)
+    if (active := analysis.active) is not None:
+        columns["active_landslide"] = active
     shap = np.full(site.units.values.shape, np.nan, np.float32)
     shap[explanation.mapped] = explanation.mapped_shap
     for index, factor in enumerate(site.units.factors):

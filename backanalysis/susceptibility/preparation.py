@@ -181,7 +181,7 @@ def _smotenc_tomek(
     if discrete.all():
         sampler = RandomOverSampler(random_state=seed)
     else:
-        sampler = SMOTENC(np.flatnonzero(discrete), **options) if discrete.any() else SMOTE(**options)
+        sampler = SMOTENC(discrete.tolist(), **options) if discrete.any() else SMOTE(**options)
     # Both steps look for neighbours, so no column may outweigh the others by its unit.
     spread = matrix.std(axis=0, dtype=float)
     spread[discrete | (spread == 0)] = 1

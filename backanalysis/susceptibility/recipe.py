@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from backanalysis.events import Progress, emit
 from backanalysis.learn.validation import Predictor
 from backanalysis.susceptibility.folds import Split, spatial_splits
 from backanalysis.susceptibility.models import KINDS, fit_learner
@@ -55,11 +56,14 @@ class Fitted:
         return np.clip(blend, 0, 1).astype(np.float32)
 
 
-def fit(samples: Samples, settings: Settings) -> Fitted:
+def fit(samples: Samples, settings: Settings, step: str = "") -> Fitted:
+    """Progress is shown under the name `step`, if it has one."""
     inner = settings.validation.model_copy(update={"folds": INNER_FOLDS, "repeats": 1})
     splits, candidates = spatial_splits(samples, inner, settings.seed), settings.candidates()
     members, entered = {}, []
-    for title, model in candidates.items():
+    for done, (title, model) in enumerate(candidates.items()):
+        if step:
+            emit(Progress(step, done, len(candidates), title))
         if model.name == "frequency-ratio":
             model = model.model_copy(update={"encoding": "frequency-ratio", "expand": False})
         factors = _wrapper(samples, splits, model, settings) if model.selection == "wrapper" else None

@@ -83,4 +83,7 @@ def harmful_ranges(values: np.ndarray, shap: np.ndarray, groups: int = 10) -> li
     ends = [-np.inf] if effect[0] > 0 else []
     for at in np.flatnonzero(np.diff(effect > 0)):
         ends.append(middle[at] + (middle[at + 1] - middle[at]) * effect[at] / (effect[at] - effect[at + 1]))
+    # A threshold is known to about a tenth of the factor's spread, and more digits would mislead.
+    digits = 1 - int(np.floor(np.log10(values.std() or 1.0)))
+    ends = [round(float(end), digits) + 0.0 for end in ends]
     return list(zip(ends[::2], [*ends[1::2], np.inf], strict=False))

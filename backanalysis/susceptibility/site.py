@@ -15,12 +15,12 @@ from backanalysis.files.vectors import outline
 from backanalysis.susceptibility import insar as radar
 from backanalysis.susceptibility import inventory as inventories
 from backanalysis.susceptibility.factors import MECHANICS, Factor, FactorStack
-from backanalysis.susceptibility.features import read_features
+from backanalysis.susceptibility.features import features_on, read_features
 from backanalysis.susceptibility.inventory import Inventory, cells_of, read_inventory
 from backanalysis.susceptibility.layers import build_layer
 from backanalysis.susceptibility.samples import Samples, sample_cells
 from backanalysis.susceptibility.study import InventorySource, Source, Study, TableSource
-from backanalysis.susceptibility.terrain import Terrain
+from backanalysis.susceptibility.terrain import GLOSSARY, Terrain
 from backanalysis.susceptibility.units import (
     Units,
     refuse_giveaways,
@@ -139,13 +139,15 @@ def build_stack(study: Study, dem: Dem, velocities: dict[str, np.ndarray], scrat
     terrain = Terrain(dem.heights, dem.grid.cell_m)
     for name in settings.dem.factors:
         emit(Progress("Factors", len(stack.factors), total, name))
-        add(Factor(name, circular=name == "aspect", date=settings.dem.date), getattr(terrain, name)())
+        unit, meaning = GLOSSARY[name]
+        factor = Factor(name, circular=name == "aspect", date=settings.dem.date, unit=unit, meaning=meaning)
+        add(factor, getattr(terrain, name)())
     for layer in settings.layers:
         emit(Progress("Factors", len(stack.factors), total, layer.name))
         add(*build_layer(layer, study, dem.grid))
     emit(Progress("Factors", total, total))
     for name, values in velocities.items():
-        add(Factor(name, date=settings.insar.date if settings.insar else None), values)
+        add(Factor(name, date=settings.insar.date if settings.insar else None, unit="mm/yr"), values)
     return stack
 
 
@@ -215,7 +217,7 @@ def table_site(study: Study, source: TableSource) -> Site:
 def _unit_shapes(study: Study, dem: Dem, speed: np.ndarray | None) -> tuple[np.ndarray, gpd.GeoSeries]:
     how, insar = study.settings.units, study.settings.insar
     if how.file:
-        features = read_features(study.path(how.file), Source(file=how.file, layer=how.layer), dem.grid.crs)
+        features = features_on(dem.grid, Source(file=how.file, layer=how.layer), study)
         if not shapely.area(features.geometries).all():
             raise InputError(f"{features.source}: every unit must be a polygon")
         return unit_ids(features, how.id), features.frame.geometry

@@ -7,6 +7,7 @@ import numpy as np
 from backanalysis.susceptibility import scores, zones
 from backanalysis.susceptibility.analysis import Analysis
 from backanalysis.susceptibility.factors import TERRAIN
+from backanalysis.susceptibility.ratios import Classing
 from backanalysis.susceptibility.shapley import harmful_ranges
 
 
@@ -38,7 +39,20 @@ def lines(analysis: Analysis) -> list[str]:
         said.append(
             f"On {later.sum():.0f} later landslides the AUC is {analysis.zones.curve_area(later):.2f}."
         )
+    if activity := active_areas(analysis):
+        said.append(activity)
+    said.append(f"On {analysis.extrapolated_share:.1%} of the map the model extrapolates.")
     return [*said, f"Strongest factors: {', '.join(list(factors(analysis))[:3]) or 'none'}."]
+
+
+def active_areas(analysis: Analysis) -> str:
+    if (active := analysis.active) is None:
+        return ""
+    new = active.sum() - len(np.unique(analysis.site.landslides))
+    return (
+        f"{active.sum()} of {len(active)} deformation areas are classed as active landslides, "
+        f"{new} of them not in the inventory."
+    )
 
 
 def metrics(analysis: Analysis) -> dict[str, Any]:
@@ -114,6 +128,9 @@ def classes(analysis: Analysis) -> list[dict[str, Any]]:
         table.by_class(table.landslides),
         [0, *table.breaks, 1],
     )
+    # The map was fitted to its own landslides, so their count flatters it. These scores are a fair test.
+    spatial = analysis.spatial.chosen
+    unseen = table.by_class(zones.histogram(np.concatenate(spatial.scores)[np.concatenate(spatial.labels)]))
     rows = []
     for index, name in enumerate(zones.NAMES):
         km2, count = float(area[index]) / 1e6, int(landslides[index])
@@ -125,6 +142,7 @@ def classes(analysis: Analysis) -> list[dict[str, Any]]:
             "share_of_ground": float(area[index] / area.sum()),
             "landslides": count,
             "share_of_landslides": float(count / landslides.sum()),
+            "share_of_held_out": float(unseen[index] / unseen.sum()),
             "landslides_per_km2": count / km2 if has_area and km2 else None,
             "later_landslides": None if table.later is None else int(table.by_class(table.later)[index]),
         })  # fmt: skip
@@ -134,13 +152,13 @@ def classes(analysis: Analysis) -> list[dict[str, Any]]:
 def _where_it_raises(analysis: Analysis, index: int) -> str:
     factor = analysis.site.samples.factors[index]
     values, shap = analysis.explanation.values[:, index], analysis.explanation.shap[:, index]
-    if factor.categories:
-        present = np.unique(values[np.isfinite(values)])
-        return ", ".join(factor.describe(code) for code in present if shap[values == code].mean() > 0)
+    if factor.categories or factor.circular:
+        classing = Classing.of(factor, values)
+        return ", ".join(classing.names[at] for at in np.flatnonzero(classing.counts(values, shap) > 0))
 
     def worded(low: float, high: float) -> str:
         if np.isinf(low):
-            return "throughout" if np.isinf(high) else f"below {high:.4g}"
-        return f"above {low:.4g}" if np.isinf(high) else f"{low:.4g} to {high:.4g}"
+            return "throughout" if np.isinf(high) else f"below {high:g}"
+        return f"above {low:g}" if np.isinf(high) else f"{low:g} to {high:g}"
 
     return ", ".join(worded(*span) for span in harmful_ranges(values, shap))

@@ -12,6 +12,26 @@ NEAR, MIDDLE, FAR = 2, 6, 18
 # A slope ends, at its crest and its toe, where the ground is flatter than this.
 SLOPE_ENDS_BELOW_DEG = 10.0
 CHANNEL_CELLS = 200
+_WINDOWS = {"near": NEAR, "middle": MIDDLE, "far": FAR}
+# Each factor's unit and meaning.
+GLOSSARY = {
+    "elevation": ("m", "height of the ground"),
+    "slope": ("°", "steepness"),
+    "aspect": ("°", "dip direction"),
+    "plan_curvature": ("1/m", "positive on a spur, negative in a gully"),
+    "profile_curvature": ("1/m", "positive at a crest, negative at a toe"),
+    "curvature": ("1/m", "positive where convex"),
+    "relief": ("m", f"range of heights within {NEAR} cells"),
+    "slope_height": ("m", "from toe to crest"),
+    "roughness": ("", "surface area over plan area"),
+    **{f"position_{at}": ("m", f"height above the mean within {n} cells") for at, n in _WINDOWS.items()},
+    **{f"slope_{at}": ("°", f"mean slope within {n} cells") for at, n in _WINDOWS.items()},
+    "catchment_area": ("", "log10 of the m² that drain here"),
+    "twi": ("", "topographic wetness index"),
+    "spi": ("", "stream power index"),
+    "ls": ("", "slope length and steepness"),
+    "drainage_density": ("km/km²", f"channels within {FAR} cells"),
+}
 _SLOPE, _ASPECT, _PLAN, _PROFILE, _TOTAL = range(5)
 _LEAST_GRADIENT = np.float32(1e-3)
 

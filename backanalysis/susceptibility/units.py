@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import geopandas as gpd
 import numpy as np
 import shapely
+from pyproj import CRS
 from scipy import ndimage
-from scipy.stats import mannwhitneyu
 
 from backanalysis.errors import InputError
 from backanalysis.events import Note, emit
 from backanalysis.files.rasters import Dem
+from backanalysis.susceptibility import scores
 from backanalysis.susceptibility.drainage import Drainage
 from backanalysis.susceptibility.factors import Factor, FactorStack, categorise
 from backanalysis.susceptibility.features import Features
@@ -35,6 +36,7 @@ class Units:
     values: np.ndarray
     owners: np.ndarray | None = None
     cells: np.ndarray | None = None
+    file_crs: CRS | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -100,7 +102,7 @@ def zonal_units(
             named = factor if statistic == "mean" else replace(factor, name=f"{factor.name}_{statistic}")
             columns[named] = _zonal(statistic, factor, values[known], owners[known], count)
     if how.area_factor:
-        columns[Factor("unit_area")] = shapes.area.to_numpy()
+        columns[Factor("unit_area", unit="m²")] = shapes.area.to_numpy()
     return Units(
         ids[kept], shapes, tuple(columns), np.array([*columns.values()], np.float32).T, owners, cells
     )
@@ -151,7 +153,7 @@ def table_units(features: Features, source: TableSource, label_column: str | Non
     if shapes.crs is not None:
         shapes = shapes.to_crs(shapes.estimate_utm_crs())
     values = np.array([*columns.values()], np.float32).T
-    return Units(unit_ids(features, source.id), shapes, tuple(columns), values)
+    return Units(unit_ids(features, source.id), shapes, tuple(columns), values, file_crs=features.frame.crs)
 
 
 def _table_factor(
@@ -172,9 +174,7 @@ def _table_factor(
 def refuse_giveaways(samples: Samples, source: str) -> None:
     """A table often keeps a column made from the inventory, such as a count of landslides."""
     for factor, values in zip(samples.factors, np.nan_to_num(samples.values.T, nan=-np.inf), strict=True):
-        failed, stable = values[samples.label], values[~samples.label]
-        auc = mannwhitneyu(failed, stable, method="asymptotic").statistic / (len(failed) * len(stable))
-        if abs(auc - 0.5) > 0.495:
+        if abs(scores.auc(samples.label, values) - 0.5) > 0.495:
             raise InputError(
                 f"{source}: column {factor.name!r} gives the label away; remove it, or list the factors "
                 "to use with factors = in a study file's [table]"
