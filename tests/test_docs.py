@@ -1,7 +1,7 @@
 """The README and the manual, held to the product: their TOML, commands, Python, keys and links.
 
 A fenced block with the line `<!-- not run -->` above it is TOML of another kind, or Python too slow to
-run or needing the reader's own files. Such Python is still compiled, and its calls are checked against the API.
+run or needing the reader's own files. Such Python is still parsed, and its calls are checked against the API.
 """
 
 import ast

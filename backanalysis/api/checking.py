@@ -175,8 +175,8 @@ def _table(blocks: list[BlockSummary]) -> Iterator[str]:
         for block in blocks[:_LISTED_BLOCKS]
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for name, volume, centre, factor, mode in rows:
-        yield f"  {name:{widths[0]}}  {volume:>{widths[1]}}  {centre:>{widths[2]}}  {factor:>{widths[3]}}  {mode}"
+    for name, *figures, mode in rows:
+        yield "  ".join(["", name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), mode])
     if len(blocks) > _LISTED_BLOCKS:
         yield f"  and {len(blocks) - _LISTED_BLOCKS} more, none of them weaker"
 
