@@ -69,7 +69,9 @@ class Geometry:
         try:
             yield
         except GeometryError as error:
-            raise InputError(f"{self.source}: {error}") from None
+            in_feet = getattr(self.slope, "units", None) in ("ft", "us-ft")
+            reminder = ". Only the files are in feet: coordinates in the case are in metres" * in_feet
+            raise InputError(f"{self.source}: {error}{reminder}") from None
         except Locked as error:
             raise Locked(f"{self.source}: {error}") from None
 

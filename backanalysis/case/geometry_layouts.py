@@ -166,8 +166,8 @@ def _survey(slope: SurveyedSlope, placed: Sequence[PlacedJoint], folder: Path) -
     if section.gaps.any():
         place = frame.place(section.grid.reshape(-1, 3)[section.gaps.argmax()])
         warnings.append(
-            f"The survey leaves {max(np.mean(section.gaps > 0), 0.01):.0%} of the section bare, away from the blocks, "
-            f"as at {place}. The ground there is guessed."
+            f"The survey leaves {max(np.mean(section.gaps > 0), 0.01):.0%} of the section bare, "
+            f"away from the blocks, as at {place}. The ground there is guessed."
         )
     failed_m3 = None
     if slope.after:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 import warnings
+from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,17 +17,26 @@ from numpy.typing import NDArray
 from backanalysis.errors import InputError
 from backanalysis.events import Note, emit
 
+if TYPE_CHECKING:
+    from backanalysis.files.tables import Table
+
 MAX_BYTES = 500_000_000
 MAX_TRIANGLES = 2_000_000
 MAX_POINTS = 25_000_000
 MAX_COORDINATE = 1e9
 METRES_PER = {"m": 1.0, "ft": 0.3048, "us-ft": 1200 / 3937}
 
-_AXES = (
-    ("x", "easting", "east", "e"),
-    ("y", "northing", "north", "n"),
-    ("z", "elevation", "elev", "rl", "height"),
-)
+_AXES = [
+    [name + unit for unit in ("", " m", " ft", " feet") for name in names]
+    for names in (
+        ("x", "easting", "east", "e"),
+        ("y", "northing", "north", "n"),
+        ("z", "elevation", "elev", "rl", "height"),
+    )
+]
+_IN_FEET = re.compile(r"(?i)(ft|feet)\W*$")
+# Heights that stand for "no data" in grids and in the lists of points made from them.
+_NO_DATA = (-99999, -32768, -32767, -9999, 32767, 65535)
 _STATE_UNITS = 'give slope.units = "m", "ft" or "us-ft"'
 
 # DXF is pairs of lines: a group code, then a value. Codes 10 to 33 are a 3DFACE's four corners.
@@ -63,6 +74,9 @@ def read_surface(path: Path, units: str | None = None) -> Surface:
         surface.points
     ):
         raise InputError(f"{path}: a face refers to a vertex that the file does not have")
+    extent = np.ptp(surface.points, axis=0)
+    if np.abs(surface.points[:, :2]).max() <= 180 and extent[:2].max() < min(0.5, extent[2] / 100):
+        raise InputError(f"{path}: x and y look like degrees; project it to UTM or the mine grid")
     return Surface(surface.points * METRES_PER[units or "m"], surface.triangles)
 
 
@@ -75,20 +89,22 @@ def _read_dxf(path: Path, units: str | None) -> Surface:
     content = path.read_bytes()
     if units is None and _DRAWN_IN_FEET.search(content):
         raise InputError(f"{path}: its header says that it is drawn in feet; {_STATE_UNITS}")
-    _check_count(path, content.count(b"\n3DFACE"), MAX_TRIANGLES, "faces")
+    entities = content.count(b"\n3DFACE") + content.count(b"\nVERTEX")
+    _check_count(path, entities, MAX_TRIANGLES, "faces and vertices")
     quads = _plain_faces(content)
     return _read_drawing(path) if quads is None else _from_quads(quads)
 
 
 def _plain_faces(content: bytes) -> NDArray[Any] | None:
-    """The corners, if the entities are all 3DFACEs. Most surveys are, and ezdxf is far slower on them."""
+    """The corners, if 3DFACEs hold the whole surface. They mostly do, and ezdxf is far slower on them."""
     start = content.find(b"\nENTITIES")
     end = content.find(b"\nENDSEC", start)
-    if start < 0 or end < 0 or set(kinds := _ENTITY.findall(content, start, end)) != {b"3DFACE"}:
+    kinds = Counter(_ENTITY.findall(content, start, end) if 0 <= start < end else ())
+    if not kinds[b"3DFACE"] or kinds.keys() & {b"INSERT", b"MESH", b"POLYLINE"}:
         return None
     values = chain.from_iterable(face.groups() for face in _FACE.finditer(content, start, end))
     try:
-        return np.fromiter(map(float, values), float, 12 * len(kinds)).reshape(-1, 4, 3)
+        return np.fromiter(map(float, values), float, 12 * kinds[b"3DFACE"]).reshape(-1, 4, 3)
     except ValueError:
         return None
 
@@ -115,11 +131,11 @@ def _read_drawing(path: Path) -> Surface:
                 points.append(entity.dxf.location)
             elif kind == "POLYLINE" and entity.is_3d_polyline:
                 points.extend(entity.points())
-    except (ezdxf.DXFError, ValueError, IndexError, StopIteration) as error:
+        corners = np.array([[corner.xyz for corner in quad] for quad in quads])
+        scattered = np.reshape([point.xyz for point in points], (-1, 3))
+    except Exception as error:  # ezdxf lets many kinds of error through on a damaged file
         raise InputError(f"{path}: not a readable DXF file ({error}); export it again") from None
-    if quads:
-        return _from_quads(np.array([[corner.xyz for corner in quad] for quad in quads]))
-    return Surface(np.reshape([point.xyz for point in points], (-1, 3)))
+    return _from_quads(corners) if quads else Surface(scattered)
 
 
 def _from_quads(quads: NDArray[Any]) -> Surface:
@@ -141,8 +157,10 @@ def _read_mesh(path: Path, units: str | None) -> Surface:
     import trimesh
 
     kind = path.suffix.lower()[1:]
+    _check_count(path, _face_count(kind, path.read_bytes()), MAX_TRIANGLES, "faces")
     try:
-        scene = trimesh.load_scene(path, kind, process=False, skip_materials=True)
+        with np.errstate(invalid="raise"):
+            scene = trimesh.load_scene(path, kind, process=False, skip_materials=True)
         parts: list[Any] = list(scene.geometry.values())
         starts = np.cumsum([0, *(len(part.vertices) for part in parts)])
         faces = [
@@ -159,8 +177,19 @@ def _read_mesh(path: Path, units: str | None) -> Surface:
     return surface
 
 
+def _face_count(kind: str, content: bytes) -> int:
+    """Without parsing, so that a file over the limit is refused at once."""
+    if kind == "ply":
+        declared = re.search(rb"\nelement face +(\d{1,18})", content[:10_000])
+        return int(declared[1]) if declared else 0
+    if kind == "obj":
+        return content.count(b"\nf ")
+    declared_in_binary = int.from_bytes(content[80:84], "little")
+    return declared_in_binary if len(content) == 84 + 50 * declared_in_binary else content.count(b"endfacet")
+
+
 def _read_elevation_grid(path: Path, units: str | None) -> Surface:
-    from backanalysis.files.rasters import HEIGHT_RANGE_M, read_aligned, read_grid, working_grid
+    from backanalysis.files.rasters import read_aligned, read_grid, working_grid
 
     grid = read_grid(path)
     _check_count(path, grid.size, MAX_POINTS, "cells")
@@ -170,45 +199,64 @@ def _read_elevation_grid(path: Path, units: str | None) -> Surface:
     elif working_grid(grid, str(path)).crs != grid.crs:
         raise InputError(f"{path}: its coordinates are not true lengths; project it to UTM or the mine grid")
     heights = read_aligned(path, grid)
-    rows, columns = np.nonzero((heights > HEIGHT_RANGE_M[0]) & (heights < HEIGHT_RANGE_M[1]))
+    rows, columns = np.nonzero(~np.isnan(heights) & ~_is_no_data(heights))
     return Surface(np.column_stack([*grid.centres(rows, columns), heights[rows, columns]]))
 
 
+def _is_no_data(heights: NDArray[Any]) -> NDArray[Any]:
+    return np.isin(heights, _NO_DATA) | (np.abs(heights) > 1e30)
+
+
 def _read_points(path: Path, units: str | None) -> Surface:
-    """Bare columns of numbers, as scanners write them, or else any table."""
-    try:
-        with warnings.catch_warnings(action="error"):
-            rows = np.loadtxt(path, ndmin=2, comments=None, encoding="utf-8-sig")
-    except (ValueError, UserWarning):
-        rows = _read_point_table(path, units)
-    if rows.shape[1] < 3 or (rows.shape[1] > 3 and (np.diff(rows[:, 0]) == 1).all()):
+    from backanalysis.files.tables import Table, read_table
+
+    if plain := _plain_columns(path):
+        headers, rows = plain
+        if headers:
+            rows = rows[:, _named_axes(Table(str(path), headers, [], []), units)]
+    else:
+        table = read_table(path, expect=chain(*_AXES))
+        if table.headers:
+            rows = np.column_stack([table.numbers(column) for column in _named_axes(table, units)])
+        else:
+            columns = [c for c in range(min(4, len(table.rows[0]))) if c < 3 or table.is_numeric(c)]
+            rows = np.column_stack([table.numbers(column, blank_ok=column > 2) for column in columns])
+    _check_count(path, len(rows), MAX_POINTS, "points")
+    first = rows[:, 0]
+    is_numbered = (first == first.round()).all() and len(np.unique(first)) == len(first)
+    if rows.shape[1] < 3 or (rows.shape[1] > 3 and is_numbered):
         raise InputError(
             f"{path}: its first three columns are not x, y and z; add a header row that names them"
         )
-    return Surface(rows[:, :3])
+    return Surface(rows[~_is_no_data(rows[:, 2]), :3])
 
 
-def _read_point_table(path: Path, units: str | None) -> NDArray[Any]:
-    from backanalysis.files.tables import read_table
+def _plain_columns(path: Path) -> tuple[tuple[str, ...], NDArray[Any]] | None:
+    """Any headers, and the numbers, if the file is as scanners write it. Those hold millions of rows."""
+    with suppress(ValueError, UserWarning), path.open(encoding="utf-8-sig") as file:
+        first = file.readline(10_000).strip()
+        separator = "," if "," in first else None
+        headers = tuple(first.split(separator)) if re.search(r"(?i)\b(x|east)", first) else ()
+        # A PTS file opens with its count of points.
+        if not headers and not first.isdecimal():
+            file.seek(0)
+        with warnings.catch_warnings(action="error"):
+            rows = np.loadtxt(file, ndmin=2, comments=None, delimiter=separator)
+        if len(headers) in (0, rows.shape[1]):
+            return headers, rows
+    return None
 
-    axes = [[name + unit for unit in ("", " m", " ft") for name in names] for names in _AXES]
-    table = read_table(path, expect=chain(*axes))
-    if table.headers:
-        columns = [table.require(*names) for names in axes]
-        if units is None and any(
-            re.search(r"\Wft\b|_ft", table.headers[column].lower()) for column in columns
-        ):
-            raise InputError(f"{path}: its headers say that it is in feet; {_STATE_UNITS}")
-    else:
-        columns = [c for c in range(min(4, len(table.rows[0]))) if c < 3 or table.is_numeric(c)]
-    return np.column_stack(
-        [table.numbers(column, blank_ok=column > 2 and not table.headers) for column in columns]
-    )
+
+def _named_axes(table: Table, units: str | None) -> list[int]:
+    columns = [table.require(*names) for names in _AXES]
+    if units is None and any(_IN_FEET.search(table.headers[column]) for column in columns):
+        raise InputError(f"{table.source}: its headers say that it is in feet; {_STATE_UNITS}")
+    return columns
 
 
 _READERS = {
     ".dxf": _read_dxf,
     **dict.fromkeys((".stl", ".obj", ".ply"), _read_mesh),
     **dict.fromkeys((".tif", ".tiff", ".asc"), _read_elevation_grid),
-    **dict.fromkeys((".xyz", ".csv", ".txt", ".xlsx"), _read_points),
+    **dict.fromkeys((".xyz", ".pts", ".csv", ".txt", ".xlsx"), _read_points),
 }

@@ -24,6 +24,9 @@ from backanalysis.slope.system_libraries import INSTALL_LINE
 TIME_LIMIT_S = 600.0
 # Metres of element size gained per metre from the loose blocks.
 GROWTH = 0.9
+ATTEMPTS = 5
+# An element is flat if its volume is under this share of the product of three of its edges.
+FLAT = 1e-12
 GROUND, BASE, SIDE, ROLLER, INTACT = -1, -2, -3, -4, -5
 
 _OUTWARD_FACES = np.array([[1, 2, 3], [0, 3, 2], [0, 1, 3], [0, 2, 1]])
@@ -73,20 +76,28 @@ class Cutter:
     def graded_mesh(self, seeds: Array, sizes: Array) -> Pieces:
         """Elements have `sizes` at `seeds`, and grow away from them. It is the last mesh of a cut."""
         by_size = {size: seeds[sizes == size].tolist() for size in np.unique(sizes).tolist()}
-        return self._mesh(by_size, max(self._solid.size / 4, *by_size))
+        return self._mesh(by_size, self._solid.size / 4)
 
     def _mesh(self, seeds: dict[float, Any], largest: float) -> Pieces:
+        """Now and then gmsh joins four points of one plane. A slightly finer mesh has other points."""
+        for attempt in range(ATTEMPTS):
+            finer = {size * 0.95**attempt: points for size, points in seeds.items()}
+            points, tets, tet_piece = self._elements(finer, max([largest / 2**attempt, *finer]))
+            edges = points[tets[:, 1:]] - points[tets[:, :1]]
+            volumes = np.linalg.det(edges) / 6
+            if (volumes > FLAT * np.linalg.norm(edges, axis=2).prod(axis=1)).all():
+                return self._pieces(points, tets, tet_piece, volumes)
+        raise GeometryError(f"joints: the mesh has a flat element; {_ADVICE}")
+
+    def _elements(self, seeds: dict[float, Any], largest: float) -> tuple[Array, Array, Array]:
         tags, coordinates, pieces = self._ask("mesh", seeds, GROWTH, largest)
         used, tets = np.unique(np.concatenate(pieces), return_inverse=True)
         order = np.argsort(tags)
         points = np.reshape(coordinates, (-1, 3))[order[np.searchsorted(tags, used, sorter=order)]]
         tet_piece = np.repeat(range(len(pieces)), [len(nodes) // 4 for nodes in pieces])
-        return self._pieces(points, tets.reshape(-1, 4), tet_piece)
+        return points, tets.reshape(-1, 4), tet_piece
 
-    def _pieces(self, points: Array, tets: Array, tet_piece: Array) -> Pieces:
-        volumes = np.linalg.det(points[tets[:, 1:]] - points[tets[:, :1]]) / 6
-        if volumes.min() <= 0:
-            raise GeometryError(f"joints: the mesh has a flat element; {_ADVICE}")
+    def _pieces(self, points: Array, tets: Array, tet_piece: Array, volumes: Array) -> Pieces:
         faces, sides = _piece_boundaries(tets, tet_piece)
         solid, outside = self._solid, sides[:, 1] < 0
         kinds = np.where(outside, GROUND, INTACT)

@@ -162,9 +162,9 @@ def _under_held_rock(assembly: Assembly, down: Array) -> list[str]:
 
 def _locked(field: str, unfinished: Sequence[str]) -> Locked:
     return Locked(
-        f"{field}: the block is locked by the intact rock beyond the end of {_listed(unfinished)}. That rock is "
-        "elastic in this model, so there is no SRF, and nothing here shows the slope to be safe. To let it "
-        "break, extend the joints and give their set a bridge_fraction"
+        f"{field}: the block is locked by the intact rock beyond the end of {_listed(unfinished)}. "
+        "That rock is elastic in this model, so there is no SRF, and nothing here shows the slope to be "
+        "safe. To let it break, extend the joints and give their set a bridge_fraction"
     )
 
 
@@ -262,8 +262,8 @@ def _warnings(blocks: Sequence[Block], held: Sequence[str], unfinished: Sequence
         )
     if held:
         yield (
-            f"More rock could slide on {_listed(held, 3)}, but it touches the model's boundary, which holds it. "
-            "The result covers only the loose blocks."
+            f"More rock could slide on {_listed(held, 3)}, but it touches the model's boundary, "
+            "which holds it. The result covers only the loose blocks."
         )
     if unfinished:
         yield (

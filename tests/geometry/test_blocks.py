@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 
+from backanalysis.case.geometry_layouts import lay_out
 from backanalysis.errors import ExitCode, InputError
+from backanalysis.slope import rock_mass
 from backanalysis.slope.overburden import area_vectors
-from tests.geometry.slopes import BENCH, PIT, cut, joint
+from backanalysis.slope.solids import meeting_points
+from tests.geometry.slopes import BENCH, PIT, cut, geometry, joint
 
 LEFT, RIGHT = BENCH["joints"]
 # Cuts the bench's wedge into a front and a back.
@@ -71,7 +74,7 @@ def test_a_sliver_with_no_loose_neighbour_is_taken_away(wedge_m3):
 
 
 def test_a_sliver_is_not_welded_where_its_joints_would_hinder_the_big_block(wedge_m3):
-    # A chip beyond the left joint, on a joint flatter than the wedge's path: welded on, it would hook the wedge.
+    # A chip beyond the left joint, on a joint flatter than the wedge's path: welded on, it would be a hook.
     corner = cut(BENCH).mesh
     on_left = corner.points[corner.joint_faces[(corner.joint_face_blocks == 0).any(axis=1)]].reshape(-1, 3)
     crest = on_left[on_left[:, 0].argmin()]
@@ -94,6 +97,25 @@ def test_a_block_held_by_intact_rock_is_locked_and_never_safe():
     assert refusal.value.exit_code == ExitCode.NOT_ESTABLISHED
 
 
+def test_too_many_blocks_are_refused_before_any_cutting(monkeypatch):
+    monkeypatch.delattr(rock_mass, "open_cutter")
+    random = np.random.default_rng(0)
+    planes = random.uniform([0, 0, -10, 10, 0], [90, 360, 10, 30, 10], (60, 5)).tolist()
+    joints = [joint(f"J{n}", f"{dip}/{to}", point) for n, (dip, to, *point) in enumerate(planes)]
+    with pytest.raises(InputError, match="over the limit of 500"):
+        cut(BENCH, joints=joints)
+
+
+def test_each_point_where_three_joints_meet_in_the_rock_is_counted():
+    # A lattice of 3 x 3 x 3 points, of which the upper two levels of the front row hang in the air.
+    levels = {"90/090": np.outer([-5, 0, 5], [1, 0, 0]), "90/180": np.outer([-5, 10, 15], [0, 1, 0])}
+    levels["0/0"] = np.outer([-5, 5, 10], [0, 0, 1])
+    joints = [joint(f"{key} {at}", key, at) for key, points in levels.items() for at in points.tolist()]
+    case = geometry(BENCH, joints=joints)
+    layout = lay_out(case.slope, case.joints, case.folder)
+    assert layout.solid.contains(meeting_points(layout.joints, layout.solid)).sum() == 27 - 6
+
+
 def test_rock_that_only_the_boundary_holds_is_warned_of():
     assert "on basal, but it touches the model's boundary" in cut(PIT).warnings[0]
     assert not cut(BENCH).warnings
@@ -110,7 +132,7 @@ def test_a_joint_along_the_toe_is_snapped_to_all_of_it():
     releases = [joint("west", "80/100", [-10, 0, 0]), joint("east", "80/260", [10, 0, 0])]
     exact, off = (cut(BENCH, joints=[joint("base", "35/180", [0, 0, z]), *releases]) for z in (0, -0.01))
     assert off.blocks[0].volume_m3 == pytest.approx(exact.blocks[0].volume_m3)
-    assert off.warnings == ("base was moved by 0.0082 m to pass through the toe (slope.snap_m).",)
+    assert off.warnings[0] == "base was moved by 0.0082 m to pass through the toe (slope.snap_m)."
 
 
 def test_a_plane_is_fitted_to_picked_points(wedge_m3):

@@ -1,14 +1,19 @@
 """Every format of survey gives the same points, and the same block."""
 
+from contextlib import suppress
+
 import ezdxf
 import numpy as np
 import pytest
 import rasterio
 import trimesh
 from ezdxf.render import MeshBuilder
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from backanalysis.errors import InputError
 from backanalysis.events import listening
+from backanalysis.files import surfaces
 from backanalysis.files.surfaces import read_surface
 from backanalysis.slope.overburden import area_vectors
 
@@ -81,6 +86,12 @@ CLOUDS = {
     "wall.xyz": lambda path: np.savetxt(path, POINTS),
     "bare.csv": lambda path: np.savetxt(path, POINTS, delimiter=",", fmt="%.3f"),
     "wall.csv": spreadsheet,
+    "scan.txt": lambda path: np.savetxt(path, POINTS[:, [1, 0, 2, 2]], header="Y X Z R", comments="//"),
+    "named.csv": lambda path: np.savetxt(
+        path, POINTS[:, ::-1], "%.3f", ",", header="RL,North,East", comments=""
+    ),
+    "scan.pts": lambda path: np.savetxt(path, POINTS, header=str(len(POINTS)), comments=""),
+    "no_data.xyz": lambda path: np.savetxt(path, [*POINTS, [*UTM[:2], -9999], [*UTM[:2], -3.4e38]]),
 }
 
 
@@ -127,6 +138,8 @@ def test_a_missing_or_broken_file_is_refused_by_name(tmp_path, suffix, content):
     ("text", "message"),
     [
         ("1 5 5 9\n2 6 5 9\n3 5 6 8\n", "add a header row"),
+        ("1007,5,5,9\n1002,6,5,9\n2040,5,6,8\n", "add a header row"),
+        ("148.101 -22.3 210\n148.102 -22.3 240\n148.101 -22.301 260\n", "look like degrees"),
         ("5 5 9\n6 5 nan\n5 6 8\n", "not a number"),
         ("5 5 9\n6 5 oops\n5 6 8\n", "line 2"),
         ("X (ft),Y (ft),Z (ft)\n5,5,9\n6,5,9\n5,6,8\n", "in feet"),
@@ -136,3 +149,54 @@ def test_doubtful_points_are_refused(tmp_path, text, message):
     (tmp_path / "points.xyz").write_text(text)
     with pytest.raises(InputError, match=message):
         read_surface(tmp_path / "points.xyz")
+
+
+@pytest.mark.parametrize("name", ["faces.dxf", "polyface.dxf", "text.stl", "wall.obj", "wall.ply"])
+def test_too_many_faces_are_refused_before_they_are_parsed(tmp_path, monkeypatch, name):
+    MESHES[name](tmp_path / name)
+    monkeypatch.setattr(surfaces, "MAX_TRIANGLES", 5)
+    monkeypatch.delattr(surfaces, "_merged")
+    with pytest.raises(InputError, match="faces.* over the limit of 5;"):
+        read_surface(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("limit", "name"), [("MAX_POINTS", "wall.xyz"), ("MAX_POINTS", "wall.tif"), ("MAX_BYTES", "wall.xyz")]
+)
+def test_too_many_points_or_bytes_are_refused(tmp_path, monkeypatch, limit, name):
+    CLOUDS[name](tmp_path / name)
+    monkeypatch.setattr(surfaces, limit, 5)
+    with pytest.raises(InputError, match="the limit of .* crop it"):
+        read_surface(tmp_path / name)
+
+
+DAMAGE = st.tuples(
+    st.floats(0, 1),
+    st.integers(0, 40),
+    st.binary(max_size=4) | st.sampled_from([b"\n", b"nan", b"-", b"1e999", b",", b" 0\n", b"99999999999"]),
+)
+
+
+@pytest.mark.parametrize(
+    "name", ["faces.dxf", "mesh.dxf", "text.stl", "wall.obj", "wall.ply", "wall.asc", "scan.txt", "wall.csv"]
+)
+def test_a_damaged_file_is_refused_or_gives_a_usable_surface(tmp_path, name):
+    (MESHES | CLOUDS)[name](path := tmp_path / name)
+    whole = path.read_bytes()
+    start = max(whole.find(b"ENTITIES"), 0)
+    length = whole.find(b"OBJECTS") - start if start else len(whole)
+
+    @settings(max_examples=60)
+    @given(st.lists(DAMAGE, min_size=1, max_size=3))
+    def read(damage):
+        content = bytearray(whole)
+        for share, lost, added in damage:
+            at = start + int(share * length)
+            content[at : at + lost] = added
+        path.write_bytes(content)
+        with suppress(InputError):
+            surface = read_surface(path)
+            assert np.isfinite(surface.points).all()
+            assert surface.points[surface.triangles].shape[1:] == (3, 3)
+
+    read()
