@@ -113,13 +113,11 @@ def _readings(table: Table) -> NDArray[Any]:
                 return readings
     for name in (*MOVEMENTS, *CHANGES[0], *CHANGES[1], *CHANGES[2]):
         if (bare := table.find(name)) is not None:
-            raise InputError(
-                f"{table.source}: the column {table.headers[bare]!r} has no unit; call it {name}_mm or {name}_m"
-            )
+            raise InputError(f"{table.source}: {table.headers[bare]!r} has no unit; call it, say, {name}_mm")
     if not found:
         raise InputError(
-            f"{table.source}: needs columns easting_m, northing_m and elevation_m; or de_mm, dn_mm and dz_mm; "
-            "or movement_mm"
+            f"{table.source}: needs columns easting_m, northing_m and elevation_m; or de_mm, dn_mm and "
+            "dz_mm; or movement_mm"
         )
     return found[0]
 

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 ROCK = "#d9d4ca"
 CONTOURS = ("#e4e6e8", "#fbeaa6", "#fdd069", "#fca844", "#f57a2f", "#e04a26", "#b81f2a", "#7a0c2e")
-VIEW_ELEVATION_DEG = 24
 PIECES_ACROSS = 90
 
 _TAG: Spec = {
@@ -48,7 +47,7 @@ class Edges:
 
 @dataclass(frozen=True)
 class Scene:
-    """`view_from_deg` is the azimuth on which the viewer stands."""
+    """`view_from_deg` is the azimuth on which the viewer stands. Contours run from 0 to `scale_max`, or their peak."""
 
     surfaces: Sequence[Surface]
     edges: Sequence[Edges] = ()
@@ -57,6 +56,8 @@ class Scene:
     labels: Sequence[tuple[str, Array]] = ()
     width: int = 940
     height: int = 480
+    elevation_deg: float = 24
+    scale_max: float | None = None
 
     def spec(self) -> Spec:
         traces = [self._mesh(surface) for surface in self.surfaces] + [_lines(edges) for edges in self.edges]
@@ -109,11 +110,11 @@ class Scene:
 
     def _peak(self) -> float:
         peaks = [float(surface.values.max()) for surface in self.surfaces if surface.values is not None]
-        return max(peaks, default=0.0) or 1.0
+        return self.scale_max or max(peaks, default=0.0) or 1.0
 
     def _frame(self) -> Array:
         """Rows: the viewer's right, the viewer's up, and towards the viewer."""
-        azimuth, elevation = np.radians([self.view_from_deg, VIEW_ELEVATION_DEG])
+        azimuth, elevation = np.radians([self.view_from_deg, self.elevation_deg])
         towards = np.r_[np.cos(elevation) * np.array([np.sin(azimuth), np.cos(azimuth)]), np.sin(elevation)]
         right = np.array([-np.cos(azimuth), np.sin(azimuth), 0])
         return np.array([right, np.cross(towards, right), towards])
