@@ -1,6 +1,6 @@
 """Solver runs, errors and coverage of the active strategy, beside the paper's random forest.
 
-    python -m benchmarks.calibration [wedge modes pit pit-fe two-failures] [--seeds 20]
+    python -m benchmarks.calibration [wedge modes pit pit-fe two-failures] [--seeds 20] [--forest]
 
 Everything is synthetic, and the limit-equilibrium first guess is off. The truth is the same solver's SRF
 at uniform draws over the ranges; the forest trains on some of those draws and is scored on the others.
@@ -24,6 +24,7 @@ from backanalysis.calibration.problem import MAIN, Problem, Run, bounds_of
 from backanalysis.calibration.sampling import spread_over
 from backanalysis.campaign.active import active
 from backanalysis.campaign.bracketing import solve_with_ssr
+from backanalysis.campaign.conduct import conduct
 from backanalysis.campaign.strategy import rehearse
 from backanalysis.case import parse_case
 from backanalysis.solver import Capabilities, Outcome, Trial, adapter_for
@@ -69,15 +70,21 @@ class Solver:
         self.case = parse_case(text, "benchmark", Path(), name)
         adapter = adapter_for(self.case)
         self.session = stack.enter_context(adapter.open(adapter.prepare(self.case)))
-        self.calls = 0
+        self.calls, self._known = 0, {}
+
+    def answer(self, trial):
+        """Campaigns that differ only in their budget begin alike. Their runs count, but are made once."""
+        self.calls += 1
+        if (key := (*trial.parameters.values(), trial.ssr)) not in self._known:
+            self._known[key] = self.session.solve(trial)
+        return self._known[key]
 
     def srf(self, parameters):
         srf = self.session.solve(Trial(self.case.midpoint() | parameters, ssr=True)).srf
         return np.nan if srf is None else srf
 
     def solve(self, trial):
-        self.calls += 1
-        return Outcome(self.session.solve(trial).outcome)
+        return Outcome(self.answer(trial).outcome)
 
     def campaign(self, verdicts=False, **settings):
         """The case as it was run, the finding, the runs, and the solver calls made by the end of each."""
@@ -88,7 +95,7 @@ class Solver:
         def answer(request):
             trial = Trial(request.parameters, request.ssr)
             if not verdicts:
-                outcome, self.calls = self.session.solve(trial), self.calls + 1
+                outcome = self.answer(trial)
             else:
                 outcome = (
                     solve_with_ssr(self, case, trial, Capabilities()) if trial.ssr else self.solve(trial)
@@ -186,6 +193,25 @@ def measure(solver, ahead, truth, seed):
     }
 
 
+def measure_forest(solver, ahead, truth, seed):
+    """The whole of the default strategy, whose posterior rests on verdicts and a few SSR runs."""
+    case, kept = replace(solver.case, campaign=type(solver.case.campaign)(seed=seed)), []
+    _, runs = rehearse(
+        lambda context: conduct(context, kept.append),
+        case,
+        lambda request: solver.answer(Trial(request.parameters, request.ssr)),
+        Capabilities(ssr=True),
+    )
+    gap, inside = truth.judge(kept[0], ahead, np.random.default_rng(seed))
+    return {
+        "Forest strategy: plain runs": sum(not run.ssr for run in runs),
+        "Forest strategy: SSR runs": sum(run.ssr for run in runs),
+        "Forest strategy: gap to rejection sampling": gap,
+        "Forest strategy: coverage, pooled": inside,
+        "Forest strategy: coverage of the forecast SRF": inside[:, -1],
+    }
+
+
 def symmetric_wedge(dip, height, friction, cohesion):
     """The factor of safety on joints that dip 35 degrees to each side of a 70 degree face, under a flat top."""
     dip, turn, face, friction = np.radians([dip, 35, 70, friction])
@@ -265,8 +291,10 @@ def main():
     parser.add_argument("names", nargs="*", default=["wedge", "modes", "pit", "two-failures"])
     parser.add_argument("--seeds", type=int, default=3, help="docs/calibration.md uses 20")
     parser.add_argument("--draws", type=int, help="solver runs behind the truth")
+    parser.add_argument("--forest", action="store_true", help="score the forest strategy's posterior instead")
     options = parser.parse_args()
     seeds, columns = range(1, options.seeds + 1), {}
+    score = measure_forest if options.forest else measure
     for name, (text, solver_name, forecast_text) in problems().items():
         if name in options.names:
             with ExitStack() as stack:
@@ -276,7 +304,7 @@ def main():
                     f"{len(truth.srf)} true SRFs worth {truth.worth:.0f} failures, {truth.lost} runs lost"
                 )
                 title = f"{name} ({solver_name}, {counts})"
-                columns[title] = [measure(solver, ahead, truth, seed) for seed in seeds]
+                columns[title] = [score(solver, ahead, truth, seed) for seed in seeds]
     if columns:
         show(columns)
     if "two-failures" in options.names:

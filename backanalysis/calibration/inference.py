@@ -99,9 +99,9 @@ class Inference:
         ends: dict[Literal["low", "high"], Array] = {"low": place, "high": 1 - place}
         edges = {
             key: end
-            for end, distance in ends.items()
-            for key, weight in zip(keys, (distance < _EDGE_WIDTH).mean(axis=0), strict=True)
-            if weight > _EDGE_WEIGHT
+            for end, distances in ends.items()
+            for key, distance in zip(keys, distances.T, strict=True)
+            if _presses(distance)
         }
         wide = upper - lower > _UNCONSTRAINED_WIDTH * (high - low)
         return found.model_copy(
@@ -207,6 +207,12 @@ def calibrate(problem: Problem, runs: Sequence[Run], seed: int) -> Posterior:
     inference = Inference(problem)
     inference.add(runs)
     return inference.posterior(seed)
+
+
+def _presses(distance: Array) -> bool:
+    """Whether draws crowd towards an end of their range and are cut off by it, not merely near it."""
+    near, _, far = np.quantile(distance, LEVELS)
+    return bool((distance < _EDGE_WIDTH).mean() > _EDGE_WEIGHT and near < _EDGE_WIDTH * (far - near))
 
 
 def _best_fit(observations: Sequence[Observation], points: Array) -> Array:

@@ -38,7 +38,7 @@ def movements(problem: Problem) -> list[Movement]:
         if distance is None:
             distance = _from_prism(problem, measured, where)
         way = "" if measured.component == "total" else f" {measured.component}"
-        name = f"{measured.point} moved {distance * 1000:.3g} mm{way}"
+        name = f"{measured.point} moved {round(distance * 1000, 1):g} mm{way}"
         found.append(Movement(name + (f" on {wall.name}" if wall.name else ""), wall, measured, distance))
     return found
 

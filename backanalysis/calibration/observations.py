@@ -156,6 +156,8 @@ class Movement(WallObservation):
         if outcome.outcome != "stable":
             return None
         if (vector := outcome.point_displacements_m.get(self.measured.point)) is None:
+            if outcome.srf is not None or outcome.srf_bracket is not None:
+                return None  # An SSR run need not report the state at full strength.
             raise InputError(
                 f"{self.wall.case.source}: the {self.wall.case.solver.name} solver gave no displacement "
                 f"for the point {self.measured.point!r}, which the evidence needs"

@@ -10,10 +10,9 @@ from backanalysis.case import Case
 from backanalysis.solver import Capabilities
 
 # Typical counts, as benchmarks/calibration.py finds them.
-_PLAIN_RUNS_PER_SSR = {"limit-equilibrium": 1, "fe": 2}
-_BY_BISECTION = 7
-_FOREST_SSR_RUNS = 4
-_SSR_RUNS_FOR_ONE = 3
+_PLAIN_RUNS_PER_SSR = 7
+_FOREST_SSR_RUNS = 3
+_SSR_RUNS_FOR_ONE = 2
 _VERDICTS_PER_INPUT = 6
 
 
@@ -39,8 +38,9 @@ def costs(case: Case, capabilities: Capabilities) -> list[Cost]:
     evidence = [(2 * inputs + 2, 0) for inputs in moved.values()]
     walls = {each.wall.name: int((~each.inputs.elastic).sum()) for each in (own, *others)}
     evidence += [learning(inputs) for name, inputs in walls.items() if name != MAIN]
+    gradient = min(settings.gradient_runs, walls[MAIN])
     plans = {
-        "forest": [(settings.min_runs + 10, 0), confirming(_FOREST_SSR_RUNS)],
+        "forest": [(settings.min_runs + 10, 0), confirming(_FOREST_SSR_RUNS + gradient)],
         "active": [learning(walls[MAIN]), confirming(1)],
         'active, goal = "one"': [confirming(_SSR_RUNS_FOR_ONE)],
     }
@@ -58,7 +58,7 @@ def describe_costs(
         runs = " and ".join(f"{count} {kind}" for count, kind in counts if count)
         line = f"  {cost.strategy + ':':<22}about {runs} runs"
         if seconds_plain is not None:
-            each_ssr = seconds_ssr or seconds_plain * _PLAIN_RUNS_PER_SSR.get(case.solver.name, _BY_BISECTION)
+            each_ssr = seconds_ssr or _PLAIN_RUNS_PER_SSR * seconds_plain
             line += f", {_duration(cost.plain * seconds_plain + cost.ssr * each_ssr)} in the solver"
         lines.append(line)
     return lines

@@ -18,7 +18,7 @@ from backanalysis.slope.model import Array
 
 CHECKS = 2
 # Kept back from the budget for the confirmation. Without SSR, it is bracketed by plain runs.
-SSR_RESERVE, PLAIN_RESERVE = 2, 9
+SSR_RESERVE, PLAIN_RESERVE = 2, 10
 
 _BRACKETED = "SRF bracketed by"
 _DRAWS = 512

@@ -60,6 +60,15 @@ def test_a_solver_that_only_converges_or_not_gives_the_same_set():
     assert gap_to_brute_force(case, runs, wedge) < 0.05
 
 
+def test_a_solver_that_turns_out_to_have_no_ssr_is_asked_for_verdicts():
+    case = case_of()
+    solver = Verdicts(plane, case)
+    finding, runs = play(case, solver, ssr=True)
+    assert finding.confirmed
+    assert [run.ssr for run in runs if run.stage == "chosen"][:3] == [True, False, False]
+    assert solver.calls < 50
+
+
 @pytest.mark.parametrize(
     "sets",
     [

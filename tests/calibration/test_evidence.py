@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from importlib.resources import files
 
 import numpy as np
 import pytest
@@ -8,9 +9,13 @@ from scipy.optimize import brentq
 
 from backanalysis.calibration import load_posterior
 from backanalysis.calibration.inference import Inference, calibrate
-from backanalysis.calibration.measurements import fit_envelope
+from backanalysis.calibration.measurements import fit_envelope, movements
 from backanalysis.calibration.problem import Problem
+from backanalysis.campaign.conduct import conduct
+from backanalysis.campaign.strategy import rehearse
+from backanalysis.case import parse_case
 from backanalysis.errors import InputError
+from backanalysis.solver import Capabilities
 from tests.calibration.walls import (
     ONE_SET,
     SOLVER,
@@ -51,6 +56,20 @@ def test_a_second_failure_halves_the_cohesion_interval_and_covers_the_truth(tmp_
     assert all(low < PLANTED[key] < high for key, (low, high) in both.intervals.items())
     draws = prior(case, 1_000_000)
     assert worst_gap(both, draws, failing(np.exp(np.hypot(np.log(LOW(draws)), np.log(HIGH(draws)))))) < 0.02
+
+
+def test_the_confirmed_set_fits_the_other_evidence_too(tmp_path):
+    (tmp_path / "other.toml").write_text(f"# The other wall.\n{ONE_SET}{SOLVER}")
+    case = case_of(campaign='goal = "one"', evidence=FAILED, folder=tmp_path)
+    result, runs = rehearse(
+        lambda context: conduct(context, lambda posterior: None),
+        case,
+        lambda request: exact(LOW if request.wall else HIGH)(request),
+        Capabilities(ssr=True),
+    )
+    first = next(run for run in runs if not run.wall and abs(run.outcome.srf - 1) < 0.005)
+    assert LOW(first.parameters) > 1.2
+    assert (HIGH(result["calibrated"]), LOW(result["calibrated"])) == pytest.approx((1, 1), abs=0.04)
 
 
 def test_a_wall_that_stood_cuts_off_the_strengths_at_which_it_would_not(tmp_path):
@@ -112,6 +131,39 @@ def test_a_measured_displacement_fixes_the_stiffness_that_a_failure_cannot(tmp_p
         assert np.ptp(before) > 1500
 
 
+def surveyed(folder, solver, tables, source):
+    wall = files("backanalysis.cases").joinpath("wedge/case.toml").read_text()
+    measured = f'[[evidence.displacements]]\npoint = "P1"\nerror_m = 0.003\n{source}\n'
+    return Problem.of(parse_case(wall + tables + measured, "case.toml", folder, solver))
+
+
+POINTS, STRESS = "[points]\nP1 = [0, 4, 8]\n", "[initial_stress]\nhorizontal_ratio = 0.5\n"
+
+
+def test_real_prism_readings_become_a_displacement(shared):
+    source = 'prisms = "prism_40-1938.csv"\nstart = 2014-02-15\nend = 2014-02-16'
+    folder = shared("data/century_pit_prisms")
+    (step,) = movements(surveyed(folder, "fe", POINTS + STRESS, source))
+    lines = (folder / "prism_40-1938.csv").read_text().splitlines()
+    before, after = np.loadtxt(
+        [line for line in lines if line[:10] in source], delimiter=",", usecols=(2, 3, 4)
+    )
+    assert step.scale_m * np.sinh(step.threshold) == pytest.approx(np.linalg.norm(after - before))
+
+
+@pytest.mark.parametrize(
+    ("solver", "tables", "message"),
+    [
+        ("limit-equilibrium", "", "gives no displacement"),
+        ("fe", STRESS, r"no 'P1' under \[points\]"),
+        ("fe", POINTS, "switching on gravity"),
+    ],
+)
+def test_a_displacement_that_the_model_cannot_give_is_refused(tmp_path, solver, tables, message):
+    with pytest.raises(InputError, match=message):
+        movements(surveyed(tmp_path, solver, tables, "displacement_m = 0.02"))
+
+
 def test_shear_tests_act_as_a_prior_whether_typed_in_or_read_from_a_file(tmp_path):
     normal = [50, 100, 200, 400, 800]
     shear = [round(15 + stress * float(tan(28)), 1) for stress in normal]
@@ -145,6 +197,12 @@ def test_free_parameters_and_pressed_edges_are_named(tmp_path):
     assert "presses on the low end" in posterior.warnings[0]
 
 
+def test_an_answer_that_is_near_an_edge_but_clear_of_it_does_not_press(tmp_path):
+    _, posterior = calibrated(tmp_path, sets="[sets.basal]\nfriction_deg = 28\ncohesion_kpa = [0, 300]\n")
+    assert posterior.intervals["basal.cohesion_kpa"][1] < 30
+    assert not posterior.edges
+
+
 def test_a_rough_surrogate_widens_the_intervals_and_says_so():
     case = case_of("[sets.basal]\nfriction_deg = [15, 45]\ncohesion_kpa = 10\n")
     _, runs = play(case, exact(plane))
@@ -168,10 +226,16 @@ def test_the_stored_posterior_comes_back_whole_and_its_band_follows_the_limit(tm
     assert loaded.model_dump() == posterior.model_dump()
     assert np.array_equal(loaded.set_draws("basal")["friction_deg"], posterior.draws["basal.friction_deg"])
     cohesion, low, middle, high = loaded.band("basal")
-    assert LOW({"basal.friction_deg": middle, "basal.cohesion_kpa": cohesion})[1:-1] == pytest.approx(
-        1, abs=0.02
+    weakest, strongest = (
+        LOW({"basal.friction_deg": end, "basal.cohesion_kpa": cohesion}) for end in (15, 40)
     )
-    assert (low < middle).all() and (middle < high).all()
+    uncut = (weakest < 0.89) & (strongest > 1.12)
+    assert uncut.sum() > 5
+    for edge, srf in ((low, 0.92), (middle, 1), (high, 1.09)):
+        found = LOW({"basal.friction_deg": edge, "basal.cohesion_kpa": cohesion})
+        assert found[uncut] == pytest.approx(srf, abs=0.02)
+    friction, srf, _ = np.transpose(loaded.profiles["basal.friction_deg"])
+    assert srf == pytest.approx(LOW(loaded.medians | {"basal.friction_deg": friction}), abs=0.02)
 
     path = tmp_path / "posterior.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 2}))

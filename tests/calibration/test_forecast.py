@@ -121,6 +121,18 @@ def test_predict_prints_and_keeps_the_solvers_own_answers(example, cli):
     assert table.numbers("computed_srf")[:300] == pytest.approx(direct.min(axis=1), abs=0.01)
 
 
+def test_a_kept_forecast_grows_without_repeating_a_run_and_refuses_another_wall(example):
+    folder, _ = example
+    tables = []
+    for runs in (10, 14):
+        backanalysis.predict(folder / "out", folder / "design.toml", folder / "growing", runs, jobs=1)
+        tables.append((folder / "growing" / "runs" / "runs.csv").read_text().splitlines())
+    assert len(tables[1]) == 15
+    assert tables[1][:11] == tables[0]
+    with pytest.raises(InputError, match="differs"):
+        backanalysis.predict(folder / "out", folder / "high_wall.toml", folder / "growing", 14)
+
+
 def test_a_folder_without_a_calibration_is_bad_input(example, cli):
     folder, _ = example
     done = cli("predict", folder, folder / "design.toml")
