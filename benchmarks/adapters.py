@@ -1,8 +1,9 @@
-"""`fe` against `sfepy`: agreement and one cold solve each; and what an outside program costs per run.
+"""The adapters of other programs: agreement of `sfepy` with `fe`, failing runs, and the cost of a run.
 
-python -m benchmarks.adapters [--tiny]; it needs SfePy (see docs/solvers.md).
+python -m benchmarks.adapters [agreement] [faults] [overhead] [--full]; `agreement` needs SfePy.
 """
 
+import argparse
 import json
 import subprocess
 import sys
@@ -10,31 +11,55 @@ import tempfile
 import time
 from pathlib import Path
 
+import backanalysis
 from backanalysis.case import load_case
-from backanalysis.solver import Trial, adapter_for, find_adapter
-from tests.adapters.support import command_case, wedge_case, write_case
+from backanalysis.solver import Trial, adapter_for
+from tests.adapters.slab import slab_srf
+from tests.adapters.support import command_case, solve, unreliable_case, wedge_case, write_case
 
 WALL = Path(__file__).parents[1] / "tests" / "adapters" / "wall.toml"
 
 
-def cold_solve(path, solver):
-    started = time.perf_counter()
-    command = [sys.executable, "-m", "backanalysis", "solve", path, "--ssr", "--json", "--solver", solver]
-    answer = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    return answer, time.perf_counter() - started
+def heading(*columns):
+    print()
+    row(*columns)
+    row(*["---"] * len(columns))
 
 
-def compare(name, path):
-    (ours, our_s), (theirs, their_s) = cold_solve(path, "fe"), cold_solve(path, "sfepy")
-    srf, moved = (abs(theirs[key] / ours[key] - 1) for key in ("srf", "max_displacement_m"))
-    print(
-        f"| {name} | {ours['dofs']:,} | {ours['srf']:.4f} | {srf:.4%} "
-        f"| {1000 * ours['max_displacement_m']:.2f} | {moved:.4%} | {our_s:.1f} | {their_s:.1f} | {their_s / our_s:.1f} |",
-        flush=True,
-    )
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def command_overhead(folder, runs):
+def agreement(folder, full):
+    def compare(name, path):
+        ours, theirs = (solve(path, ssr=True, solver=solver) for solver in ("fe", "sfepy"))
+        srf, moved = theirs.srf / ours.srf - 1, theirs.max_displacement_m / ours.max_displacement_m - 1
+        millimetres = 1000 * ours.max_displacement_m
+        row(name, f"{ours.dofs:,}", f"{ours.srf:.4f}", f"{srf:+.3%}", f"{millimetres:.3f}", f"{moved:+.3%}")
+
+    heading("Model", "Unknowns", "SRF by `fe`", "`sfepy` differs", "Displacement, mm", "`sfepy` differs")
+    for size in (60, 10, 5) if full else (60, 10):
+        compare(f"Wedge, {size} m mesh", wedge_case(folder, "fe", mesh_size_m=size))
+    for size in (150, 22) if full else (150,):
+        text = WALL.read_text().replace("mesh_size_m = 150", f"mesh_size_m = {size}")
+        compare(f"Many-block wall, {size} m mesh", write_case(folder, text))
+
+
+def faults(folder, full):
+    heading("Strategy", "Retries", "Seed", "Attempts", "Runs lost", "Closed-form SRF of the calibrated set")
+    for strategy, retries in (("forest", 2), ("active", 2), ("active", 0)):
+        for seed in range(2, 7 if full else 3):
+            own = Path(tempfile.mkdtemp(dir=folder))
+            backanalysis.run(unreliable_case(own, strategy, seed, retries), own / "out", jobs=1)
+            result = json.loads((own / "out" / "result.json").read_text())
+            found = result["calibrated"]
+            srf = found and f"{slab_srf(found['basal.cohesion_kpa'], found['basal.friction_deg']):.4f}"
+            attempts = (own / "tally").stat().st_size
+            row(strategy, retries, seed, attempts, result["outcomes"]["error"], srf or "not established")
+
+
+def overhead(folder, full):
+    runs = 100 if full else 20
     case = load_case(command_case(folder))
     adapter = adapter_for(case)
     prepared = adapter.prepare(case)
@@ -47,22 +72,16 @@ def command_overhead(folder, runs):
     print(f"\nThe `command` adapter adds {1000 * added:.0f} ms to each run of a program (mean of {runs}).")
 
 
-def main(tiny):
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        if why := find_adapter("sfepy").unavailable():
-            sys.exit(why)
-        print(
-            "| Model, one SSR run from the command line | Unknowns | SRF | sfepy differs | Displacement, mm "
-            "| sfepy differs | fe, s | sfepy, s | Ratio |\n" + "| --- " * 9 + "|"
-        )
-        compare("Wedge, coarse", wedge_case(folder, "fe"))
-        if not tiny:
-            compare("Wedge, fine", wedge_case(folder, "fe", mesh_size_m=5))
-            compare("Many-block wall, coarse", WALL)
-            compare("Many-block wall, finer", write_case(folder, WALL.read_text().replace("= 150", "= 22")))
-        command_overhead(folder, 2 if tiny else 20)
+def main():
+    parts = {part.__name__: part for part in (agreement, faults, overhead)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*")
+    parser.add_argument("--full", action="store_true")
+    asked = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        for name in asked.parts or parts:
+            parts[name](Path(folder), asked.full)
 
 
 if __name__ == "__main__":
-    main("--tiny" in sys.argv)
+    main()

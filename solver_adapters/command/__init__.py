@@ -16,7 +16,7 @@ from backanalysis.events import Note, emit
 from backanalysis.files.settings import validate
 from backanalysis.solver import Adapter, Capabilities, Outcome, Trial
 from solver_adapters.command.options import CommandOptions
-from solver_adapters.command.outputs import OUTCOME_FILE, raise_on_licence_failure, read_outcome
+from solver_adapters.command.outputs import raise_on_licence_failure, read_outcome
 from solver_adapters.command.templates import fill
 from solver_adapters.outside.attempt import RECORD, STDERR, STDOUT, Attempt, RunFailed, in_fresh_folder
 from solver_adapters.outside.options import find_program
@@ -44,7 +44,10 @@ class Program:
         return hashlib.sha256(repr((self.files, self.templates)).encode()).hexdigest()
 
     def command(self, trial: Trial) -> list[str]:
-        return [fill(word, trial, f"{self.source}: solver.command") for word in self.options.command]
+        name, *arguments = (
+            fill(word, trial, f"{self.source}: solver.command") for word in self.options.command
+        )
+        return [find_program(name, self.case_folder) or name, *arguments]
 
     def decks(self, trial: Trial) -> dict[str, bytes]:
         return {
@@ -95,10 +98,11 @@ class CommandAdapter(Adapter):
 
     def inspect(self, case: Case, prepared: Program) -> list[str]:
         options = prepared.options
+        command = prepared.command(Trial(case.midpoint()))
         lines = [
-            f"Runs: {shlex.join(options.command)}, for at most {options.timeout_s:g} s",
+            f"Runs: {shlex.join(command)}, for at most {options.timeout_s:g} s",
             f"Gets: {', '.join([TRIAL_FILE, *prepared.templates, *prepared.files])}",
-            f"Answers in: {options.output.file if options.output else OUTCOME_FILE}",
+            f"Answers in: {options.answer_file}",
             f"SRF: {'asked of the program' if options.gives_srf else 'bracketed with plain runs'}",
         ]
         if unused := _unused(case, prepared):
@@ -116,17 +120,15 @@ def _attempt(program: Program, trial: Trial, attempt: Attempt) -> Outcome:
     for name, content in {TRIAL_FILE: request, **program.files, **program.decks(trial)}.items():
         (attempt.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (attempt.folder / name).write_bytes(content)
-    name, *arguments = program.command(trial)
+    command = program.command(trial)
     try:
-        code = attempt.run(
-            [find_program(name, program.case_folder) or name, *arguments], program.options.timeout_s
-        )
+        code = attempt.run(command, program.options.timeout_s)
     except RunFailed:
         raise_on_licence_failure(attempt, program.options)  # It may have been queueing for a seat.
         raise
     raise_on_licence_failure(attempt, program.options)
     if code not in program.options.exit_codes:
-        raise attempt.crash(Path(name).name, code)
+        raise attempt.crash(Path(command[0]).name, code)
     return read_outcome(attempt, program.options, trial.ssr)
 
 
@@ -136,8 +138,9 @@ def _options(case: Case) -> CommandOptions:
 
 def _own_files(options: CommandOptions) -> set[str]:
     """Files that each attempt makes anew; an old copy of one would pass for its answer."""
-    answer = options.output.file if options.output else OUTCOME_FILE
-    return {Path(name).as_posix().lower() for name in (TRIAL_FILE, STDOUT, STDERR, RECORD, answer)}
+    return {
+        Path(name).as_posix().lower() for name in (TRIAL_FILE, STDOUT, STDERR, RECORD, options.answer_file)
+    }
 
 
 def _stays_inside(name: str) -> bool:
@@ -158,7 +161,7 @@ def _files_in_command(case: Case, options: CommandOptions) -> list[str]:
 
 
 def _read_inputs(case: Case, options: CommandOptions, key: str, names: list[str]) -> dict[str, bytes]:
-    if options.output and not _stays_inside(options.output.file):
+    if not _stays_inside(options.answer_file):
         raise InputError(
             f"{case.source}: solver.output.file: must lie in the run's own folder, or it could be stale"
         )

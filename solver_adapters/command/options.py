@@ -9,6 +9,7 @@ from backanalysis.files.settings import Table
 from solver_adapters.outside.attempt import STDOUT
 from solver_adapters.outside.options import RunOptions
 
+OUTCOME_FILE = "outcome.json"
 # Worded so that a banner such as "Licensed to ..." or "licence expires in 30 days" does not match.
 LICENCE_FAILURES = (
     r"(?i)\blicen[cs](e|ing)s?\b[\w :]{0,30}?\b(error|fail(ed|ure)|denied|expired|invalid|unavailable|down"
@@ -31,6 +32,14 @@ def _captures_one(pattern: str) -> str:
     if re.compile(pattern).groups != 1:
         raise ValueError(r"needs one group around the number, as in 'SRF = (\S+)'")
     return pattern
+
+
+def _decodes(encoding: str) -> str:
+    try:
+        b"text".decode(encoding, errors="replace")
+    except LookupError:
+        raise ValueError("not a text encoding; try utf-8, utf-16 or cp1252") from None
+    return encoding
 
 
 Pattern = Annotated[str, AfterValidator(_compiles)]
@@ -57,12 +66,17 @@ class CommandOptions(RunOptions):
     files: list[str] = []
     templates: list[str] = []
     output: OutputPatterns | None = None
+    encoding: Annotated[str, AfterValidator(_decodes)] = "utf-8-sig"
     ssr: bool = True
-    srf_step: Annotated[float, Field(ge=0, le=0.1)] = 0.01
+    srf_step: Annotated[float, Field(ge=1e-4, le=0.1)] = 0.01
     displacement: bool = True
     seats: Annotated[int, Field(ge=1)] | None = None
     exit_codes: Annotated[list[int], Field(min_length=1)] = [0]
     licence_patterns: list[Pattern] = list(LICENCE_FAILURES)
+
+    @property
+    def answer_file(self) -> str:
+        return self.output.file if self.output else OUTCOME_FILE
 
     @property
     def gives_srf(self) -> bool:

@@ -44,14 +44,28 @@ class Attempt:
             raise RunFailed("timeout", f"no answer within the limit of {timeout_s:g} s (solver.timeout_s)")
         return code
 
-    def read(self, name: str, last_bytes: int = MAX_OUTPUT_BYTES) -> str:
+    def read(self, name: str, last_bytes: int = MAX_OUTPUT_BYTES, encoding: str = "utf-8-sig") -> str:
         """The end of a file that the program left, or nothing if there is none."""
         path = self.folder / name
         if not path.is_file():
             return ""
         with path.open("rb") as file:
             file.seek(max(0, path.stat().st_size - last_bytes))
-            return file.read().decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+            return file.read().decode(encoding, errors="replace").replace("\r\n", "\n")
+
+    def answer(self, name: str, encoding: str = "utf-8-sig") -> str:
+        """The whole of the file that holds the verdict: what a part leaves out could contradict it."""
+        path = self.folder / name
+        if path.is_file() and path.stat().st_size > MAX_OUTPUT_BYTES:
+            raise RunFailed(
+                "bad_output",
+                f"{name} is over the limit of {MAX_OUTPUT_BYTES // 10**6} MB; "
+                "have the program write its answer to a file of its own",
+            )
+        text = self.read(name, encoding=encoding)
+        if not text.strip():
+            raise RunFailed("bad_output", f"the program left no {name}, or an empty one")
+        return text
 
     def crash(self, program: str, code: int) -> RunFailed:
         last_words = self.read(STDERR, LOGGED_BYTES).strip().splitlines()[-1:]

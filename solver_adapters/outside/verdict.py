@@ -31,6 +31,8 @@ def declared(
         raise RunFailed(
             "bad_output", f"no convergence at full strength contradicts an SRF of {low:g} or more"
         )
+    if converged and high == 0:
+        raise RunFailed("bad_output", "convergence at full strength contradicts an SRF of 0")
     bracket = None if low is None and high is None else (low, high)
     if not converged or (high is not None and high < 1):
         return Outcome("collapsed", srf=srf, srf_bracket=bracket, message=message)

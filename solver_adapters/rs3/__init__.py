@@ -145,6 +145,7 @@ def _attempt(baseline: Baseline, trial: Trial, attempt: Attempt) -> Outcome:
     notes += [
         f"stage factors apply to {name}" for name, joint in reply["joints"].items() if joint["stage_factors"]
     ]
+    notes += reply["warnings"]
     # As in RS3's own report, the SRF is the bracket's converged end.
     return declared(stands, reply["max_displacement_m"], low, (low, high), message="; ".join(notes))
 
@@ -168,12 +169,12 @@ def _ask(baseline: Baseline, trial: Trial, attempt: Attempt, compute: bool) -> d
     }
     with reserved(options.port or DEFAULT_PORT) as seat:
         (attempt.folder / "request.json").write_text(json.dumps(request | seat, indent=1), encoding="utf-8")
-        code = attempt.run(
-            [sys.executable, "-P", str(WORKER)], options.timeout_s, {"no_grpc_proxy": "localhost"}
-        )
+        # The client prints RS3's messages, which Windows' default encoding may be unable to write.
+        command = [sys.executable, "-P", "-X", "utf8", str(WORKER)]
+        code = attempt.run(command, options.timeout_s, {"no_grpc_proxy": "localhost"})
     if code != 0:
         raise attempt.crash("the RS3 client", code)
-    reply: dict[str, Any] = json.loads(attempt.read("reply.json"))
+    reply: dict[str, Any] = json.loads(attempt.answer("reply.json"))
     if "error" in reply:
         is_licence = re.search(r"(?i)\blicen[cs]", reply["error"])
         raise RunFailed("licence" if is_licence else reply["reason"], reply["error"])
@@ -201,7 +202,7 @@ def _read_back_lines(reply: Mapping[str, Any]) -> list[str]:
         lines += (
             ["  Warning: stage factors are on, and multiply these values"] if joint["stage_factors"] else []
         )
-    return lines
+    return lines + reply["warnings"]
 
 
 def _options(case: Case) -> RS3Options:

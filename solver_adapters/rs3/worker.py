@@ -5,10 +5,12 @@ client alters `sys.path` and logging. Values arrive in kPa and metres, and the r
 """
 
 import json
+import logging
 import math
 import sys
 import traceback
 from contextlib import suppress
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -56,18 +58,24 @@ def run(request: Facts) -> Facts:
             raise Refused(f"the model's units are {system}; save it in one of {', '.join(UNITS)}")
         joints = {name: set_joint(model, name, wanted, system) for name, wanted in request["joints"].items()}
         set_reduction(model, request["ssr"], request["srf_step"])
-        analysis = model.ProjectSettings.StressAnalysis
-        reply = {
-            "units": system,
-            "joints": joints,
-            "limits": f"{analysis.getIterations()} iterations to a tolerance of {analysis.getTolerance():g}",
-        }
+        reply = {"units": system, "joints": joints, "limits": limits(model.ProjectSettings, request["ssr"])}
         if request["compute"]:
             reply |= compute(model, request, UNITS[system][1])
         return reply
     finally:
         with suppress(Exception):  # It must not hide the first error, or spoil a finished run.
             model.close(False)
+
+
+def limits(settings: Any, ssr: bool) -> str:
+    """What RS3 means by non-convergence. Strength reduction may have limits of its own."""
+    analysis, reduction = settings.StressAnalysis, settings.ShearStrengthReduction
+    words = "{} iterations to a tolerance of {:g}".format
+    text = words(analysis.getIterations(), analysis.getTolerance())
+    if ssr and reduction.getSRFUserdefined():
+        own = words(reduction.getMaximumNumberOfIterations(), reduction.getStressAnalysisTolerance())
+        text += f" ({own} in strength reduction)"
+    return text
 
 
 def set_joint(model: Any, name: str, wanted: Facts, system: str) -> Facts:
@@ -209,8 +217,13 @@ def describe(error: Exception, request: Facts) -> str:
 
 def main() -> None:
     request = json.loads(Path("request.json").read_text(encoding="utf-8"))
+    # RS3 sends warnings along with its replies, and the client only logs them.
+    logged = BufferingHandler(capacity=sys.maxsize)
+    logging.getLogger("Rocscience.RS3").addHandler(logged)
     try:
         reply = run(request)
+        warnings = (record.getMessage() for record in logged.buffer if record.levelno == logging.WARNING)
+        reply["warnings"] = [f"RS3 warns: {text}" for text in dict.fromkeys(warnings)]
     except Exception as error:  # The client raises bare Exceptions too.
         traceback.print_exc()
         reason = "bad_output" if isinstance(error, Unreadable) else "crash"

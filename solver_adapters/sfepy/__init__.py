@@ -91,9 +91,11 @@ class _Session:
         rigid_factor = float(self._rigid_blocks.factors(trial.parameters).min(initial=np.inf))
         write_problem(attempt.folder, self._model, self._loading, trial, rigid_factor)
         python = _python(self._options, self._model.case.folder)
-        if code := attempt.run([python, "-E", PROBLEM.name], self._options.timeout_s, ONE_THREAD):
+        if code := attempt.run(
+            [python, "-E", "-X", "utf8", PROBLEM.name], self._options.timeout_s, ONE_THREAD
+        ):
             raise attempt.crash("SfePy", code)
-        result = json.loads(attempt.read("result.json"))
+        result = json.loads(attempt.answer("result.json"))
         bounds = result["srf_bracket"] and tuple(result["srf_bracket"])
         with np.load(attempt.folder / "result.npz") as fields:
             return self._reader.outcome(trial, Solution(result["stands"], bounds, **fields))

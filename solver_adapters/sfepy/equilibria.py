@@ -162,7 +162,7 @@ class _Balance:
                 change = (model.to_gaps @ step[:-1]).reshape(-1, 3)
                 length = self._length(x, step, 0.5 * np.abs(moved).max() / (np.abs(change).max() + 1e-30))
                 x += length * step
-                self._mobilised = _mobilised(model.law, response, self._mobilised, length * change)
+                self._mobilised = model.law.mobilised(response, self._mobilised, length * change)
         residual = self._residual(x)
         worst = np.maximum(
             model.sums_on_blocks(residual[:-1]) / LOCAL_TOLERANCE,
@@ -190,14 +190,3 @@ def with_scale_held(tangent: sparse.csr_array) -> sparse.csr_array:
 
 def block_diagonal(blocks: Array) -> sparse.csr_array:
     return sparse.bsr_array((blocks, np.arange(len(blocks)), np.arange(len(blocks) + 1))).tocsr()
-
-
-def _mobilised(law, response, mobilised, change):
-    direction = response.slip_direction
-    shear = change[:, 1:]
-    previous = direction if mobilised is None else mobilised
-    along = (direction * shear).sum(axis=1, keepdims=True)
-    sliding = direction + (shear - previous * along) / response.slip[:, None]
-    sticking = (response.traction[:, 1:] + law.stiffness[:, 1:] * shear) / (response.cap[:, None] + 1e-30)
-    new = np.where(response.slipping[:, None], sliding, sticking)
-    return new / np.maximum(1, np.sqrt((new**2).sum(axis=1, keepdims=True)))

@@ -137,6 +137,7 @@ def main() -> None:
     np.savez("result.npz", **found)
     result = {
         "stands": standing.stands,
+        "srf": reduction.low if reduction and reduction.high else None,
         "srf_bracket": reduction and reduction[:2],
         "max_displacement_m": np.linalg.norm(found["displacement"], axis=1).max()
         if standing.stands

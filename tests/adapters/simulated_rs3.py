@@ -1,7 +1,7 @@
 """A stand-in for RS3's scripting server, built from the descriptors in the vendor's client.
 
 It proves what the client sends and how we read replies, never what the real program does. Its "slope" is a
-slab on the joint property called Bedding, so that stale, unset or unconverted values give a wrong answer.
+formula in the joint property Bedding, so that stale, unset or unconverted values give a wrong answer.
 """
 
 import copy
@@ -68,7 +68,8 @@ def baseline(units):
 
 
 class SimulatedRS3:
-    def __init__(self, units="RFC_METRIC_MPA"):
+    def __init__(self, units="RFC_METRIC_MPA", slope_srf=slab_srf):
+        self.slope_srf = slope_srf
         self.baseline = baseline(units)
         self.fault = None
         self.calls = []
@@ -106,6 +107,10 @@ class SimulatedRS3:
             self.calls.append(method.name)
             if self.fault == "licence" and method.name == "compute":
                 context.abort(grpc.StatusCode.UNKNOWN, "No license is available")
+            if self.fault == "gone":
+                context.abort(grpc.StatusCode.UNAVAILABLE, "Connection refused")
+            if self.fault == "warning" and method.name == "compute":
+                context.set_trailing_metadata([("warning-bin", "Poor elements ≥ 5%".encode())])
             fields = getattr(self, f"on_{method.name}")(request) or {}
             return (reply(**chunk) for chunk in fields) if streams else reply(**fields)
 
@@ -175,7 +180,7 @@ class SimulatedRS3:
             return 50
         cohesion = self.value("Bedding", "PeakCohesion") * UNITS[self.value("project", "Unit_System")][0]
         cohesion *= not self.value("Bedding", "HasResidualStrength")
-        return slab_srf(cohesion, self.value("Bedding", "PeakFrictionAngle"))
+        return self.slope_srf(cohesion, self.value("Bedding", "PeakFrictionAngle"))
 
     def on_readStagesSRFValuesConvergence(self, request):
         if self.fault == "unreadable status" or not self.computed:

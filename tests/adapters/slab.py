@@ -2,6 +2,8 @@
 
 import json
 import math
+import random
+import time
 from pathlib import Path
 
 NORMAL_KPA = 26 * math.cos(math.radians(35))
@@ -21,6 +23,18 @@ def answer(with_srf=True):
         "srf": srf if trial["ssr"] and with_srf else None,
     }
     Path("outcome.json").write_text(json.dumps(outcome))
+
+
+def answer_unreliably(tally, seed):
+    """One attempt in five leaves a false collapse, then crashes or hangs. `tally` counts the attempts."""
+    with Path(tally).open("a") as file:
+        file.write(".")
+        luck = random.Random(f"{seed} {file.tell()}").random()
+    if luck >= 0.2:
+        return answer()
+    Path("outcome.json").write_text('{"converged": false}')
+    time.sleep(600 if luck < 0.1 else 0)
+    raise SystemExit("segmentation fault")
 
 
 if __name__ == "__main__":

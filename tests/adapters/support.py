@@ -32,6 +32,12 @@ def command_case(folder, script="import slab; slab.answer()", options="", sets=S
     return write_case(folder, f"{sets}{solver}{options}\n")
 
 
+def unreliable_case(folder, strategy, seed, retries):
+    script = f"import slab; slab.answer_unreliably({str(folder / 'tally')!r}, {seed})"
+    options = f'timeout_s = 2\nretries = {retries}\n[campaign]\nstrategy = "{strategy}"\nseed = {seed}'
+    return command_case(folder, script, options)
+
+
 def rs3_case(folder, server, options="", sets=SLAB):
     (folder / "pit.rs3v3").write_text("baseline")
     solver = f'[solver]\nname = "rs3"\nmodel = "pit.rs3v3"\nport = {server.port}\njoints.basal = "Bedding"\n'

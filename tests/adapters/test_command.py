@@ -1,19 +1,22 @@
 import json
+import math
+import os
 import re
 import shutil
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from backanalysis.case import load_case
 from backanalysis.errors import InputError, SolverError
 from backanalysis.solver import Trial, adapter_for
+from solver_adapters.command import MAX_INPUT_BYTES
 from solver_adapters.command.options import LICENCE_FAILURES, CommandOptions
 from solver_adapters.command.outputs import read_outcome
 from solver_adapters.command.templates import fill
-from solver_adapters.outside.attempt import Attempt, RunFailed
+from solver_adapters.outside.attempt import MAX_OUTPUT_BYTES, Attempt, RunFailed
 from tests.adapters.slab import slab_srf
 from tests.adapters.support import CASES, SLAB, command_case, needs_opensees, solve, write_case
 
@@ -29,7 +32,7 @@ PATTERNS = {
 
 
 def read(folder, text, ssr=False, **options):
-    (folder / "outcome.json").write_text(text, encoding="utf-8")
+    (folder / "outcome.json").write_bytes(text if isinstance(text, bytes) else text.encode())
     return read_outcome(Attempt(folder), CommandOptions(command=["any"], **options), ssr)
 
 
@@ -79,6 +82,8 @@ def test_a_declared_exit_code_may_accompany_a_collapse(tmp_path):
         '{"converged": true, "max_displacement_m": 1, "srf": Infinity}',
         '{"converged": true, "max_displacement_m": 1, "srf_bracket": [1.3, 1.2]}',
         '{"converged": false, "srf": 1.5}',
+        '{"converged": true, "max_displacement_m": 1, "srf": 0}',
+        '{"converged": true, "max_displacement_m": 1, "point_displacements_m": {"a": [NaN, 0, 0]}}',
     ],
 )
 def test_an_incomplete_or_contradictory_answer_is_bad_output(tmp_path, text):
@@ -90,7 +95,8 @@ def test_an_incomplete_or_contradictory_answer_is_bad_output(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ('{"converged": null}', ("inconclusive", None, None)),
+        ('{"converged": null, "srf": NaN, "message": null}', ("inconclusive", None, None)),
+        ('{"converged": false, "point_displacements_m": {"a": [NaN, 0, 0]}}', ("collapsed", None, None)),
         ('{"converged": false, "max_displacement_m": Infinity}', ("collapsed", None, None)),
         ('\ufeff{"converged": true, "max_displacement_m": 2}', ("stable", 2, None)),
         ('{"converged": true, "max_displacement_m": 2, "srf": 0.8}', ("collapsed", None, 0.8)),
@@ -109,6 +115,7 @@ def test_json_answers(tmp_path, text, expected):
         ("moved 1 mm\r\nconverged\r\nmoved -1.5D+01 mm\r\n", ("stable", 0.015, None)),
         ("not converged\nmoved ***** mm", ("collapsed", None, None)),
         ("converged\nnot converged\nmoved 900 mm\nFOS = 1.31", ("stable", None, 1.31)),
+        ("10%\rconverged  \rmoved 2 mm  \r", ("stable", 0.002, None)),
         ("FOS = 0.9", ("collapsed", None, 0.9)),
     ],
 )
@@ -123,6 +130,72 @@ def test_patterns_read_the_last_number_in_its_declared_unit(tmp_path, text, expe
 def test_patterns_need_positive_and_unambiguous_evidence(tmp_path, text):
     with pytest.raises(RunFailed):
         read(tmp_path, text, ssr=True, output=PATTERNS)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "line", "srf"),
+    [
+        (r"= ([0-9.]+)", "FOS = 1.5E-01", None),
+        (r"= ([0-9.]+)", "FOS = 1,5", None),
+        (r"= (\d+)", "FOS = 1.5", None),
+        (r"FOS.*(\d\.\d+)", "FOS = 10.5", None),
+        (r"FOS.*(\d+)$", "FOS = 1.5", None),
+        (r"= ([0-9.]+)", "FOS = 1.5,20 cycles", 1.5),
+        (r"step 3(.{5})", "step 3  1.5", 1.5),
+        (r"= (\d+),", "FOS = 2,20", 2),
+    ],
+)
+def test_part_of_a_number_is_never_taken_for_the_whole(tmp_path, pattern, line, srf):
+    output = {**PATTERNS, "srf": pattern}
+    if srf:
+        assert read(tmp_path, line, ssr=True, output=output).srf == srf
+    else:
+        with pytest.raises(RunFailed, match="only part of the number"):
+            read(tmp_path, line, ssr=True, output=output)
+
+
+def test_utf16_is_named_and_read_once_declared(tmp_path):
+    written = '{"converged": false}\r\n'.encode("utf-16")
+    with pytest.raises(RunFailed, match='solver.encoding = "utf-16"'):
+        read(tmp_path, written)
+    assert read(tmp_path, written, encoding="utf-16").outcome == "collapsed"
+
+
+def test_an_answer_over_the_limit_is_refused_and_not_read_in_part(tmp_path):
+    with pytest.raises(RunFailed, match="limit of 20 MB"):
+        read(tmp_path, "not converged" + "\n" * MAX_OUTPUT_BYTES + "converged\nmoved 1 mm", output=PATTERNS)
+
+
+def test_inputs_over_the_limit_are_refused_unread(tmp_path):
+    path = command_case(tmp_path)
+    os.truncate(tmp_path / "slab.py", MAX_INPUT_BYTES + 1)
+    with pytest.raises(InputError, match="limit of 500 MB"):
+        solve(path)
+
+
+NUMBERS = st.floats() | st.sampled_from([None, 0, 0.9, 1, 1.02, 3, True, "1"])
+ANSWERS = st.fixed_dictionaries(
+    {"converged": st.sampled_from([True, False, None, 0])},
+    optional={"max_displacement_m": NUMBERS, "srf": NUMBERS, "srf_bracket": st.lists(NUMBERS, max_size=3)},
+)
+WORDS = st.sampled_from(
+    ["converged", "not converged", "\n", "\r", "moved ", " mm", "FOS = ", "1", ".5", "D9", "-"]
+)
+LOGS = st.lists(WORDS | st.text(max_size=2)).map("".join)
+
+
+@settings(max_examples=150)
+@given(ANSWERS.map(json.dumps) | LOGS | st.binary(), st.booleans(), st.booleans())
+def test_any_output_gives_a_sound_outcome_or_is_refused(tmp_path_factory, text, ssr, by_patterns):
+    try:
+        outcome = read(tmp_path_factory.getbasetemp(), text, ssr, output=PATTERNS if by_patterns else None)
+    except RunFailed as failure:
+        assert failure.reason == "bad_output"
+        return
+    numbers = [outcome.max_displacement_m, outcome.srf, *(outcome.srf_bracket or ())]
+    assert all(0 <= number < math.inf for number in numbers if number is not None)
+    assert outcome.outcome == "stable" or outcome.max_displacement_m is None
+    assert outcome.outcome != "stable" or outcome.max_displacement_m is not None or outcome.srf_bracket
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,9 @@ import pytest
 from tests.adapters.support import CASES
 
 MANUAL = (CASES.parent / "docs" / "writing-an-adapter.md").read_text(encoding="utf-8")
-FILES = dict(re.findall(r"`(\w+\.\w+)`[^`\n]*(?:`\w+`)?:\n\n```\w+\n(.*?)```", MANUAL, re.DOTALL))
+FILES = dict(
+    re.findall(r"`(\w+\.\w+)`[^`\n]*(?:`\w+`)?:\n\n(?:<!--[ a-z]*-->\n)?```\w+\n(.*?)```", MANUAL, re.DOTALL)
+)
 
 
 @pytest.fixture(scope="module")

@@ -16,10 +16,10 @@ if sys.argv[1] == "child":
     pathlib.Path("part").write_text(f"{os.getppid()} {os.getpid()}")
     os.rename("part", "pids")
 else:
-    subprocess.Popen([sys.executable, "-S", "solver.py", "child"], start_new_session=sys.argv[1] == "hang")
+    detach = sys.argv[1] == "hang" or sys.platform != "darwin"
+    subprocess.Popen([sys.executable, "-S", "solver.py", "child"], start_new_session=detach)
 while sys.argv[1] != "leave" or not os.path.exists("pids"):
     time.sleep(0.1)
-time.sleep(sys.platform == "win32")
 """
 CALLER = """
 import pathlib, signal, sys

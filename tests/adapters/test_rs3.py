@@ -45,6 +45,25 @@ def test_a_failed_stage_is_a_collapse_with_its_limits_recorded(tmp_path, server)
     assert not server.value("project", "SRF_is_on")
 
 
+def test_warnings_and_the_limits_of_strength_reduction_are_kept_with_the_run(tmp_path, server):
+    server.fault = "warning"
+    server.baseline["project"] |= {
+        "SRF_userdefined": {"boolValue": True},
+        "SRF_iterations": {"intValue": 50},
+        "SRF_tolerance": {"doubleValue": 0.01},
+    }
+    message = solve(rs3_case(tmp_path, server), {"basal.friction_deg": 15}, ssr=True).message
+    assert "(50 iterations to a tolerance of 0.01 in strength reduction)" in message
+    assert message.endswith("RS3 warns: Poor elements ≥ 5%")
+
+
+def test_without_a_server_the_message_says_how_to_start_one(tmp_path, simulated_rs3):
+    with simulated_rs3() as server:
+        path = rs3_case(tmp_path, server)
+        server.fault = "gone"
+        assert f"RS3 -startScriptingServer {server.port}" in solve(path).message
+
+
 def test_a_region_narrows_the_displacement(tmp_path, server):
     path = rs3_case(tmp_path, server, "region = {centre = [0, 0, 0], radius = 5}", STIFF)
     assert solve(path).max_displacement_m == pytest.approx(MOVED_M / 2)

@@ -33,6 +33,16 @@ unit_weight_kn_m3 = 21
 young_modulus_gpa = 1
 """
 EXCAVATION = "[initial_stress]\nhorizontal_ratio = 0.8\n[points]\nprism = [0, 9.3, 19.9]\n"
+CRACK = """
+[water]
+fill_fraction = 0.8
+[[joints]]
+name = "crack"
+orientation = "70/165"
+point = [-12, 45, 42]
+tension_crack = true
+"""
+RESIDUAL = "residual_friction_deg = 14\nresidual_factor = 0.5\n"
 BARTON = "jrc = 6\njcs_mpa = 30\nresidual_friction_deg = 18\n"
 BRIDGES = "bridge_fraction = 0.01\nbridge_cohesion_kpa = 500\nbridge_friction_deg = 40\n"
 
@@ -69,6 +79,18 @@ def test_water_shaking_bolts_surcharge_and_domains_agree_with_both_solvers(tmp_p
     _, theirs = assert_agreement(wedge_case(tmp_path, "sfepy", LOADS), values)
     rigid = solve(wedge_case(tmp_path, "limit-equilibrium", LOADS), values, ssr=True)
     assert theirs.srf == pytest.approx(rigid.srf, rel=0.01)
+
+
+def test_a_flooded_tension_crack_and_residual_strength_agree_with_both_solvers(tmp_path, sfepy):
+    found = {}
+    for solver in ("fe", "sfepy", "limit-equilibrium"):
+        path = wedge_case(tmp_path, solver, CRACK)
+        path.write_text(path.read_text().replace("cohesion_kpa = 10\n", "cohesion_kpa = 10\n" + RESIDUAL))
+        found[solver] = solve(path, ssr=True)
+    assert {"tension_crack", "water", "residual_strength"} <= load_case(path).physics
+    for outcome in found.values():
+        assert outcome.outcome == "collapsed"
+        assert outcome.srf == pytest.approx(found["sfepy"].srf, rel=0.01)
 
 
 def test_excavation_and_a_curved_strength_agree_with_fe(tmp_path, sfepy):
