@@ -209,31 +209,24 @@ class Rule:
     def shape(self) -> Spec:
         along, across, at = ("x", "y", self.y) if self.x is None else ("y", "x", self.x)
         ends = {f"{along}ref": "paper", f"{along}0": 0, f"{along}1": 1, f"{across}0": at, f"{across}1": at}
-        label = {"text": literal(self.label), "textposition": "start", "font": {"size": 11}, "padding": 4}
+        label = {"text": literal(self.label), "font": {"size": 11}, "padding": 4}
         label |= (
-            {"xanchor": "left", "yanchor": "bottom"}
+            {"textposition": "start", "xanchor": "left", "yanchor": "bottom"}
             if self.x is None
-            else {"xanchor": "right", "yanchor": "bottom", "textangle": 0}
+            else {"textposition": "middle", "yanchor": "bottom", "textangle": -90}
         )
         line = {"color": self.colour, "width": 1, "dash": "3px,3px"}
         return {"type": "line", "line": line, "label": label, **ends}
 
     def draw(self, axes: Axes) -> None:
         line: Spec = {"color": self.colour, "lw": 0.8, "ls": (0, (3, 3))}
-        text: Spec = {"size": 8, "va": "bottom"}
         if self.y is not None:
             axes.axhline(self.y, **line)
-            axes.text(0.01, self.y, self.label, transform=axes.get_yaxis_transform(), **text)
+            axes.text(0.01, self.y, self.label, transform=axes.get_yaxis_transform(), size=8, va="bottom")
         if self.x is not None:
             axes.axvline(self.x, **line)
-            axes.text(
-                self.x,
-                0.02,
-                self.label,
-                transform=axes.get_xaxis_transform(),
-                ha="right",
-                **text,
-            )
+            upright: Spec = {"size": 8, "rotation": 90, "ha": "right", "va": "center"}
+            axes.text(self.x, 0.5, self.label, transform=axes.get_xaxis_transform(), **upright)
 
 
 Layer = Line | Points | Area | Band | Bars | Labels | Rule
@@ -259,6 +252,8 @@ class Axis:
         spec |= {"visible": not self.hidden, "type": "log" if self.log else "linear", "automargin": True}
         spec |= {"gridcolor": GRID, "zeroline": False, "linecolor": GREY, "ticks": "outside", "ticklen": 3}
         spec |= {"tickcolor": GREY, "exponentformat": "power", "constrain": "domain"}
+        if self.log:
+            spec["tickformat"] = ",~g"
         if limits := self.limits(vertical):
             spec["range"] = listed(np.log10(limits) if self.log else limits)
         if self.categories:

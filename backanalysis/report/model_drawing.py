@@ -107,7 +107,9 @@ def displacement_figure(field: DisplacementField, model: Model | None) -> Figure
         caption = "The mechanism of collapse, with movement exaggerated. It has a shape but no size."
     else:
         values, label = 1000 * size, "Total displacement (mm)"
-        caption = "Displacement of the confirming run. So near collapse, the pattern means more than the size."
+        caption = (
+            "Displacement of the confirming run. So near collapse, the pattern means more than the size."
+        )
     surface = _surface(points, faces[:, _QUARTERS].reshape(-1, 3), values=values)
     edges = Edges(points[_creases(points, faces[:, :3])], colour=INK, width=1.5)
     azimuth = Scene.view_from_deg if model is None else view_azimuth(model.mesh)
@@ -128,7 +130,7 @@ def block_table(model: Model) -> Grid:
         ]
         for index, block in loose[:MAX_LISTED_BLOCKS]
     ]
-    caption = f"Loose blocks: {len(loose)} of {len(model.blocks)}"
+    caption = f"Blocks that the joints cut free of the model's boundary: {len(loose)}"
     caption += f"; the first {len(rows)} are listed." if len(rows) < len(loose) else "."
     return Grid(["Block", "Volume (m³)", "Removable", "Bounded by"], rows, caption)
 

@@ -6,11 +6,13 @@ import base64
 import hashlib
 import io
 import math
+import re
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata, resources, util
+from itertools import groupby
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Literal
@@ -71,6 +73,12 @@ class Grid:
     def numeric(self) -> list[bool]:
         return [any(_is_number(row[column]) for row in self.rows) for column in range(len(self.headers))]
 
+    def without_empty_columns(self) -> Grid:
+        kept = [i for i in range(len(self.headers)) if any(row[i] is not None for row in self.rows)]
+        return Grid(
+            [self.headers[i] for i in kept], [[row[i] for i in kept] for row in self.rows], self.caption
+        )
+
 
 @dataclass(frozen=True)
 class Code:
@@ -119,6 +127,16 @@ class Figure:
 
 
 Part = str | Callout | Bullets | Tiles | Facts | Grid | Code | Figure
+
+
+def filling_rows(parts: Sequence[Part]) -> list[Part]:
+    """The same parts, with each chart widened that would otherwise stand alone in half a row."""
+    filled: list[Any] = []
+    for are_halves, group in groupby(parts, lambda part: isinstance(part, Figure) and not part.wide):
+        filled += (row := list(group))
+        if are_halves and len(row) % 2:
+            filled[-1] = replace(filled[-1], wide=True)
+    return filled
 
 
 @dataclass(frozen=True)
@@ -183,6 +201,8 @@ def shown(value: Any) -> str:
 
 
 def _is_number(value: Any) -> bool:
+    if isinstance(value, str):
+        return bool(re.fullmatch(r"-?[\d,]+(\.\d+%?|%)", value))
     return isinstance(value, Real) and not isinstance(value, bool)
 
 

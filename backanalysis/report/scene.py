@@ -47,7 +47,7 @@ class Edges:
 
 @dataclass(frozen=True)
 class Scene:
-    """`view_from_deg` is the azimuth on which the viewer stands. Contours run from 0 to `scale_max`, or their peak."""
+    """`view_from_deg` is the viewer's azimuth. Contours run from 0 to `scale_max`, or else to their peak."""
 
     surfaces: Sequence[Surface]
     edges: Sequence[Edges] = ()

@@ -4,10 +4,15 @@ import tomllib
 from typing import Any
 
 from backanalysis.calibration import Posterior
+from backanalysis.campaign.records import describe_movement
 from backanalysis.campaign.view import Campaign
 from backanalysis.report.campaign.progress import runs_tile
-from backanalysis.report.campaign.wording import amount, duration, label, name, span
+from backanalysis.report.campaign.wording import amount, by_owner, duration, label, name, solver_name, span
 from backanalysis.report.page import Callout, Grid, Part, Tiles
+from backanalysis.solver import Movement
+
+MAX_HEADLINE_INPUTS = 2
+MAX_NAMED_BLOCKS = 2
 
 _ELASTIC = "The rock is linear elastic and cannot break; only the joints slip or open, with no dilation."
 _SOLVERS = {
@@ -19,6 +24,7 @@ _OUTSIDE = (
     "The model is the outside solver's own. A run that it declares not converged counts as a collapse, "
     "so the answer depends on its limits for convergence."
 )
+_PARTNERS = {"friction_deg": "cohesion_kpa", "cohesion_kpa": "friction_deg"}
 _LOADS = {
     "seismic": "a pseudo-static load",
     "forces": "bolts or other forces",
@@ -36,13 +42,30 @@ def sentence(campaign: Campaign, posterior: Posterior | None) -> str:
     if not result.get("calibrated"):
         return result["summary"]
     keys = _leading_keys(campaign, posterior)
-    values = " and ".join(f"{name(key)} of {amount(key, result['calibrated'][key])}" for key in keys)
-    rest = ", with the other inputs as tabled below" if len(campaign.ranges) > len(keys) else ""
-    allowed = " and ".join(amount(key, *result["intervals"][key]) for key in keys)
-    return (
-        f"The failure is explained by {values}{rest}: the {campaign.solver} solver gives an SRF of "
-        f"{_srf(campaign)} there. The 90% {'intervals are' if keys[1:] else 'interval is'} {allowed}."
+    confirmed, intervals = result["calibrated"], result["intervals"]
+    values = " and ".join(
+        f"{name(key)} of {amount(key, confirmed[key])} (90% interval {amount(key, *intervals[key])})"
+        for key in keys
     )
+    # A friction angle means nothing without the cohesion that goes with it, and the reverse.
+    owner, _, quantity = keys[0].rpartition(".")
+    partner = f"{owner}.{_PARTNERS.get(quantity)}"
+    if partner in confirmed and partner not in keys:
+        values += f", with {name(partner)} at {amount(partner, confirmed[partner])}"
+    return (
+        f"The failure is explained by {values}. "
+        f"The {solver_name(campaign.solver)} confirms an SRF of {_srf(campaign)}{_mechanism(result)}."
+    )
+
+
+def _mechanism(result: dict[str, Any]) -> str:
+    moving = sorted(result["moving"], key=lambda each: -each["volume_m3"])
+    named = [
+        describe_movement(Movement(**each | {"block": f"{each['block']} ({each['volume_m3']:,.0f} m³)"}))
+        for each in moving[:MAX_NAMED_BLOCKS]
+    ]
+    more = [f"and {len(moving) - len(named)} more"] if moving[len(named) :] else []
+    return f": {'; '.join(named + more)}" if named else ""
 
 
 def _srf(campaign: Campaign) -> str:
@@ -59,7 +82,7 @@ def headline(campaign: Campaign, posterior: Posterior | None) -> list[Part]:
     tiles: list[tuple[Any, ...]] = []
     if result.get("calibrated"):
         for key in _leading_keys(campaign, posterior):
-            interval = f"90% interval {amount(key, *result['intervals'][key])}"
+            interval = f"90%: {amount(key, *result['intervals'][key])}"
             tiles.append((name(key), amount(key, result["calibrated"][key]), interval))
         tiles.append(("SRF of this set", _srf(campaign), f"from run {result['confirming_run']}"))
     elif result.get("probability_of_failure") is not None:
@@ -73,13 +96,29 @@ def headline(campaign: Campaign, posterior: Posterior | None) -> list[Part]:
         f"and {others:,} with no verdict" if others else f"solver time {duration(campaign.status['seconds'])}"
     )
     tiles.append(("Stable / collapsed", f"{outcomes['stable']:,} / {outcomes['collapsed']:,}", note))
-    return [Tiles(tiles), *map(Callout, dict.fromkeys(result.get("warnings") or ()))]
+    warnings = [*(result.get("warnings") or ()), *_outside_the_intervals(result)]
+    return [Tiles(tiles), *map(Callout, dict.fromkeys(warnings))]
+
+
+def _outside_the_intervals(result: dict[str, Any]) -> list[str]:
+    confirmed = result.get("calibrated") or {}
+    outside = [
+        name(key)
+        for key, (low, high) in (result.get("intervals") or {}).items()
+        if not low <= confirmed.get(key, low) <= high
+    ]
+    warning = (
+        f"The confirmed set lies outside the 90% interval of {' and '.join(outside)}. It explains this "
+        "failure, but the evidence as a whole favours other values: design from the intervals and draws."
+    )
+    return [warning] if outside else []
 
 
 def _leading_keys(campaign: Campaign, posterior: Posterior | None) -> list[str]:
     shares = (campaign.result or {}).get("importance") or {}
     ranked = sorted(campaign.ranges, key=lambda key: -shares.get(key, 0))
-    return ranked[:1] + [key for key in ranked[1:2] if posterior and key not in posterior.unconstrained]
+    constrained = [key for key in ranked[1:] if posterior and key not in posterior.unconstrained]
+    return [ranked[0], *constrained][:MAX_HEADLINE_INPUTS]
 
 
 def assumptions(campaign: Campaign, posterior: Posterior | None) -> list[str]:
@@ -87,14 +126,18 @@ def assumptions(campaign: Campaign, posterior: Posterior | None) -> list[str]:
     lines = [_SOLVERS.get(campaign.solver, _OUTSIDE)]
     if campaign.solver in _SOLVERS:
         loads = " and ".join(["self-weight", *(words for table, words in _LOADS.items() if table in case)])
-        water = "water as the case states it" if "water" in case else "dry joints"
-        lines.append(f"The model has {loads}, with {water}.")
+        water = "the joint water that the case states" if "water" in case else "dry joints"
+        lines.append(f"The model carries {loads}, and has {water}.")
         if campaign.status["kind"] == "campaign":
             lines[-1] += " Had the joints been wetter on the day, the strength found would be higher."
     if campaign.status["kind"] == "campaign":
         error = f", to within a model error of {posterior.model_error:.0%}" if posterior else ""
         lines.insert(0, f"The slope failed at SRF = 1{error}.")
-    lines.append("Before any evidence, each parameter is equally likely anywhere in its range.")
+    if others := [step.observation for step in (posterior.narrowing[1:] if posterior else ())]:
+        lines.append(f"The same joint sets must also explain: {'; '.join(others)}.")
+    if campaign.fixed:
+        lines.append(f"Taken as known: {by_owner(campaign.fixed)}.")
+    lines.append("Before any evidence, each ranged parameter is equally likely anywhere in its range.")
     if (campaign.result or {}).get("calibrated"):
         lines.append("The confirmed set is one of many that give SRF = 1; the intervals cover the others.")
     return lines
@@ -109,13 +152,14 @@ def parameter_table(campaign: Campaign, posterior: Posterior | None) -> Grid:
         [
             label(key),
             span(limits),
-            result["calibrated"].get(key),
+            span([result["calibrated"][key]] if key in result["calibrated"] else None),
+            span([posterior.medians[key]]),
             span(posterior.intervals.get(key)),
             _remark(key, posterior),
         ]
         for key, limits in ranges.items()
     ]
-    return Grid(["Parameter", "Range given", "Confirmed set", "90% interval", "The evidence"], rows)
+    return Grid(["Parameter", "Range given", "Confirmed set", "Median", "90% interval", "The evidence"], rows)
 
 
 def _remark(key: str, posterior: Posterior) -> str:

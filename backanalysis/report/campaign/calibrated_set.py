@@ -3,7 +3,7 @@
 import numpy as np
 
 from backanalysis.calibration import Posterior
-from backanalysis.report.campaign.wording import label, name, span
+from backanalysis.report.campaign.wording import amount, label, name
 from backanalysis.report.charts import (
     BLUE,
     GREY,
@@ -23,6 +23,7 @@ from backanalysis.report.common_charts import height_for
 from backanalysis.report.page import Figure, Grid, Part
 
 MAX_DRAWN = 800
+FULL_BAND = 0.85  # Of the range of friction; with no evidence at all a band fills 0.9.
 
 
 def calibrated_set(posterior: Posterior, confirmed: dict[str, float] | None) -> list[Part]:
@@ -33,9 +34,7 @@ def calibrated_set(posterior: Posterior, confirmed: dict[str, float] | None) -> 
             "Many combinations of strength explain the same failure, and they forecast differently for "
             "another wall. Carry the whole set forward (draws.csv), not one row of it."
         )
-        bands = [
-            figure for index in range(len(posterior.sets)) if (figure := _band(posterior, index, confirmed))
-        ]
+        bands = [_band(posterior, joint_set, confirmed) for joint_set in _banded_sets(posterior)]
         parts += [_intervals(posterior), *bands, *_histograms(posterior, 1 - len(bands) % 2)]
     if len(posterior.narrowing) > 1 or posterior.refusal:
         parts += _narrowing(posterior)
@@ -67,14 +66,29 @@ def _intervals(posterior: Posterior) -> Figure:
     return Figure("intervals", Chart(x, y, layers, height=max(320, height_for(len(keys)))), caption)
 
 
-def _band(posterior: Posterior, index: int, confirmed: dict[str, float] | None) -> Figure | None:
-    joint_set = posterior.sets[index]
-    if (band := posterior.band(joint_set)) is None:
-        return None
+def _banded_sets(posterior: Posterior) -> list[str]:
+    """Those whose band leaves out some of the ranges, or failing that the first that has one."""
+    filled = {
+        joint_set: np.mean(band[3] - band[1]) / np.ptp(posterior.ranges[f"{joint_set}.friction_deg"])
+        for joint_set in posterior.sets
+        if (band := posterior.band(joint_set))
+    }
+    return [joint_set for joint_set, share in filled.items() if share < FULL_BAND] or list(filled)[:1]
+
+
+def _band(posterior: Posterior, joint_set: str, confirmed: dict[str, float] | None) -> Figure:
+    band = posterior.band(joint_set)
+    assert band
     cohesion, friction = f"{joint_set}.cohesion_kpa", f"{joint_set}.friction_deg"
     x, low, median, high = band
     layers: list[Layer] = [
-        Points(*(posterior.draws[key][:MAX_DRAWN] for key in (cohesion, friction)), "Draws", GREY, size=3),
+        Points(
+            *(posterior.draws[key][:MAX_DRAWN] for key in (cohesion, friction)),
+            "Draws",
+            GREY,
+            size=3,
+            opacity=0.5,
+        ),
         Band(x, low, high, "90% band"),
         Line(x, median, "Median"),
     ]
@@ -82,7 +96,8 @@ def _band(posterior: Posterior, index: int, confirmed: dict[str, float] | None) 
         layers.append(Points([confirmed[cohesion]], [confirmed[friction]], "Confirmed", RED, "diamond", 11))
     axes = (Axis(label(key), posterior.ranges[key]) for key in (cohesion, friction))
     caption = f"Pairs of cohesion and friction on {joint_set} that explain the evidence, as all else varies."
-    return Figure(f"cohesion_friction_{index + 1}", Chart(next(axes), next(axes), layers), caption)
+    number = posterior.sets.index(joint_set) + 1
+    return Figure(f"cohesion_friction_{number}", Chart(next(axes), next(axes), layers), caption)
 
 
 def _histograms(posterior: Posterior, count: int) -> list[Figure]:
@@ -98,16 +113,14 @@ def _histograms(posterior: Posterior, count: int) -> list[Figure]:
         )
         bars = Bars(middles, shares, "Given the evidence", horizontal=False, width=0.9 * width)
         chart = Chart(Axis(label(key), posterior.ranges[key]), Axis("Share of draws (%)"), [bars])
-        caption = (
-            f"Draws of {name(key)} over its range; the 90% interval is {span(posterior.intervals[key])}."
-        )
+        caption = f"Draws of {name(key)}; 90% lie from {amount(key, *posterior.intervals[key])}."
         figures.append(Figure(f"distribution_{number}", chart, caption))
     return figures
 
 
 def _narrowing(posterior: Posterior) -> list[Part]:
     steps = posterior.narrowing
-    rows = [[step.observation, step.kind, f"{step.share_kept:.1%}", round(step.misfit, 1)] for step in steps]
+    rows = [[step.observation, step.kind, f"{step.share_kept:.1%}", f"{step.misfit:.1f}"] for step in steps]
     headers = ["Observation", "Kind", "Share of the set kept", "Misfit at the best fit (standard deviations)"]
     parts: list[Part] = [Grid(headers, rows, "Each observation is applied to what those above it left.")]
     keys = [key for key in posterior.intervals if key not in posterior.unconstrained][: len(PALETTE)]

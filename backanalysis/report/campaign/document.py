@@ -6,7 +6,7 @@ from backanalysis.report.campaign import answer, learning, progress, record, run
 from backanalysis.report.campaign.calibrated_set import calibrated_set
 from backanalysis.report.campaign.model import model_parts
 from backanalysis.report.campaign.wording import case_title
-from backanalysis.report.page import Bullets, Page, Section
+from backanalysis.report.page import Bullets, Page, Section, filling_rows
 
 
 def current_posterior(campaign: Campaign) -> Posterior | None:
@@ -40,6 +40,7 @@ def campaign_report(campaign: Campaign) -> Page:
         Section("Failed and flagged", runs.troubled_runs(campaign)),
         Section("Record", [*record.decisions(campaign), *record.repeating(campaign), record.signatures()]),
     ]
+    sections = [Section(section.title, filling_rows(section.parts)) for section in sections]
     tone = progress.TONES.get(campaign.status["state"], "plain" if result else "caution")
-    title = case_title(campaign.source)
+    title = case_title(campaign.source, campaign.status["kind"])
     return Page(title, answer.sentence(campaign, posterior), tone, progress.subtitle(campaign), sections)

@@ -25,6 +25,7 @@ from backanalysis.report.common_charts import confusion_chart, height_for, ranke
 from backanalysis.report.page import Figure, Grid, Part
 
 LEAST_HELD_OUT = 4
+LOWEST_SCORE = -1.5  # R² has no floor, and an early one would flatten the rest.
 MAX_INPUTS = 12
 MAX_SHAP_ROWS = 400
 
@@ -37,12 +38,14 @@ def learning_curves(checkpoints: Sequence[Record], settings: Record) -> list[Fig
     runs = [point["runs"] for point in checkpoints]
     stops: list[Layer] = [Rule(x=point["runs"], label="stopped") for point in checkpoints if point["stop"]]
     scores: list[Layer] = []
+    lowest = 0.0
     for key, threshold, words, colour in (
         ("balanced_accuracy", "balanced_accuracy", "Balanced accuracy", BLUE),
         ("r2", "regression_r2", "R² of displacement", ORANGE),
     ):
         if any(point[key] is not None for point in checkpoints):
             values = np.array([point[key] for point in checkpoints], dtype=float)
+            lowest = min(lowest, np.nanmin(values), settings[threshold])
             scores.append(Line(runs, values, words, colour, marked=True))
             scores.append(Rule(y=settings[threshold], label=f"needs {settings[threshold]:g}", colour=colour))
     last = checkpoints[-1]["importance"]
@@ -60,7 +63,8 @@ def learning_curves(checkpoints: Sequence[Record], settings: Record) -> list[Fig
     figures = []
     if scores:
         caption = "Cross-validation scores at each checkpoint, against the thresholds for stopping."
-        figures.append(Figure("learning_curves", Chart(x, Axis("Held-out score"), scores + stops), caption))
+        y = Axis("Held-out score", (max(lowest, LOWEST_SCORE) - 0.06, 1.1))
+        figures.append(Figure("learning_curves", Chart(x, y, scores + stops), caption))
     if shares:
         chart = Chart(x, Axis("Share of importance", (-0.03, 1.03)), shares + stops)
         figures.append(Figure("importance_history", chart, "The leading inputs' importance as it settles."))
@@ -69,9 +73,14 @@ def learning_curves(checkpoints: Sequence[Record], settings: Record) -> list[Fig
 
 def stopping_checks(checkpoint: Record) -> Grid:
     rows = [
-        [check[key] for key in ("name", "value", "threshold", "passed")] for check in checkpoint["checks"]
+        [check["name"].replace("R2", "R²"), _rounded(check["value"], 3), check["threshold"], check["passed"]]
+        for check in checkpoint["checks"]
     ]
     return Grid(["Check", "Value", "Needs", "Met"], rows, f"The stopping rule at {checkpoint['runs']} runs.")
+
+
+def _rounded(value: float | None, digits: int) -> float | None:
+    return value if value is None or isinstance(value, int) else float(f"{value:.{digits}g}")
 
 
 def forest_scores(diagnostics: Record) -> list[Part]:
@@ -98,15 +107,13 @@ def forest_scores(diagnostics: Record) -> list[Part]:
         if scores
     ]
     headers = ["Random forest", "Tested by", "Balanced accuracy", "RMSE (mm)", "R² of log displacement"]
-    return [*parts, Grid(headers, rows, "The surrogates compared, on runs that they were not trained on.")]
+    caption = "The surrogates compared, on runs that they were not trained on."
+    return [*parts, Grid(headers, rows, caption).without_empty_columns()] if rows else parts
 
 
 def _scores(scores: Record) -> list[float | None]:
     factors = {"balanced_accuracy": 1, "rmse_m": 1000, "r2": 1}
-    return [
-        None if scores.get(key) is None else float(f"{factor * scores[key]:.3g}")
-        for key, factor in factors.items()
-    ]
+    return [_rounded(scores.get(key) and factor * scores[key], 3) for key, factor in factors.items()]
 
 
 def _against_actual(
@@ -164,13 +171,21 @@ def posterior_surrogates(posterior: Posterior) -> list[Part]:
         parts.append(Figure("held_out_srf", chart, caption))
     rows = [
         [score.observation, rival, round(log_score, 2), rival == score.name]
-        + ([score.runs, score.error, score.misclassified] if rival == score.name else [None] * 3)
+        + (
+            [score.runs, _rounded(score.error, 2), _percent(score.misclassified)]
+            if rival == score.name
+            else [None] * 3
+        )
         for score in posterior.surrogates
         for rival, log_score in (score.rivals or {score.name: np.nan}).items()
     ]
     headers = ["Observation", "Surrogate", "Log score", "Used", "Runs", "RMS error", "Misclassified"]
     caption = "The surrogates behind the intervals, on held-out runs. The intervals include their error."
-    return [*parts, Grid(headers, rows, caption)]
+    return [*parts, Grid(headers, rows, caption).without_empty_columns()]
+
+
+def _percent(share: float | None) -> str | None:
+    return None if share is None else f"{share:.0%}"
 
 
 def steadiness(steps: Sequence[Record]) -> list[Figure]:
@@ -183,12 +198,10 @@ def steadiness(steps: Sequence[Record]) -> list[Figure]:
     for observation, colour in zip(observations, cycle(PALETTE)):
         roughness = np.sqrt([step["doubt"].get(observation, np.nan) for step in steps])
         layers.append(Line(runs, np.maximum(roughness, 0.01), observation, colour, marked=True))
-    if not steps[-1].get("requests"):
-        layers.append(Rule(x=runs[-1], label="stopped"))
+    if steps[-1]["steady"] or not steps[-1].get("requests"):
+        layers.append(Rule(x=runs[-1], label="stopped learning"))
     chart = Chart(Axis("Runs"), Axis("Surrogate error / error allowed", log=True), layers)
-    caption = (
-        "Learning stops once the surrogate is steady and fresh runs bear it out, or the budget is spent."
-    )
+    caption = "The error left in each observation's surrogate, which is steady below 1."
     return [Figure("learning_curves", chart, caption)]
 
 

@@ -1,7 +1,7 @@
 """All that is needed to repeat a campaign, and to see who decided what."""
 
-import json
 from pathlib import PureWindowsPath
+from typing import Any
 
 from backanalysis.campaign.view import Campaign
 from backanalysis.report.campaign.wording import amount, name
@@ -13,19 +13,26 @@ def decisions(campaign: Campaign) -> list[Part]:
     for decision in campaign.decisions:
         data, what = decision.data, ""
         if decision.kind == "start":
-            what, starts = "Extended, keeping its runs" if starts else "Started", starts + 1
+            what, starts = f"Extended: {'; '.join(data['why'])}" if starts else "Started", starts + 1
         elif decision.kind == "narrowing" and data:
-            ranges = "; ".join(f"{name(key)} {amount(key, *ends)}" for key, ends in data["ranges"].items())
-            what = f"Narrowed by the {data['by']} to {ranges}"
+            what = f"Narrowed by the {data['by']} to {_ranges(data['ranges'])}"
         elif decision.kind == "ruling":
-            changes = {key: value for key, value in data.items() if value}
-            verdict = json.dumps(changes, ensure_ascii=False) if changes else "accepted"
-            what = f"Reviewed by the engineer: {verdict}"
+            what = f"The engineer {_ruling(data)}"
         elif decision.kind == "result":
             what = f"Finished: {data.get('status', 'swept').replace('_', ' ')}"
         if what:
             rows.append([decision.time[:19].replace("T", " "), what])
     return [Grid(["Time (UTC)", "Decision"], rows)]
+
+
+def _ranges(ranges: dict[str, Any]) -> str:
+    return "; ".join(f"{name(key)} {amount(key, *ends)}" for key, ends in ranges.items())
+
+
+def _ruling(ruling: dict[str, Any]) -> str:
+    if ruling.get("more_runs"):
+        return f"asked for {ruling['more_runs']} more runs"
+    return f"set {_ranges(ruling['ranges'])}" if ruling.get("ranges") else "accepted the proposal"
 
 
 def repeating(campaign: Campaign) -> list[Part]:
@@ -36,12 +43,15 @@ def repeating(campaign: Campaign) -> list[Part]:
         command = f'backanalysis sweep "{case}" --runs {len(campaign.runs)}' + " --ssr" * bool(runs["ssr"])
     facts = [
         ("Command", f"{command} --solver {campaign.solver} --out DIR"),
-        ("Campaign settings", _listed(campaign.settings, " = ")),
-        ("Fixed parameters", _listed(campaign.fixed, " = ") or None),
-        ("Versions", _listed(campaign.versions, " ")),
+        ("Campaign settings", _listed(campaign.settings, "\u00a0=\u00a0")),
+        ("Versions", _listed(campaign.versions, "\u00a0")),
         *((f"SHA-256 of {file}", digest) for file, digest in campaign.files.items()),
     ]
-    return [Facts(facts), Code(campaign.case_text.strip())]
+    parts: list[Part] = [Facts(facts), f"{case}:", Code(campaign.case_text.strip())]
+    for file in campaign.files:
+        if file.endswith(".toml") and (content := campaign.content(f"files/{file}")):
+            parts += [f"{file}:", Code(content.decode("utf-8-sig").strip())]
+    return parts
 
 
 def signatures() -> Grid:

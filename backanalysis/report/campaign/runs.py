@@ -1,5 +1,7 @@
 """The solver's own results against the leading input, and the runs that went wrong."""
 
+import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +17,9 @@ from backanalysis.report.charts import (
     GREY,
     INK,
     RED,
+    SKY,
     Axis,
+    Band,
     Chart,
     Layer,
     Line,
@@ -25,8 +29,11 @@ from backanalysis.report.charts import (
 from backanalysis.report.page import Figure, Grid, Part
 
 MAX_DRAWN = 2000
+NARROW_BRACKET = 0.005
 MAX_LISTED = 40
-MAX_CONFIRMING = 12
+MAX_CONFIRMING = 16
+MAX_COLUMNS = 6
+_PURPOSES = {"confirm": "search", "gradient": "sensitivity"}
 MARKS = {"stable": (BLUE, "circle"), "collapsed": (RED, "cross"), "inconclusive": (GREY, "square")}
 
 
@@ -87,6 +94,8 @@ def _displacement(
     caption = f"Largest displacement against {name(key)}."
     if trend.get("displacement_m"):
         layers.append(Line(trend["x"], 1000 * np.array(trend["displacement_m"], dtype=float), "Fit", INK))
+        constant, slope, curvature = 1000 * np.array(trend["coefficients"])
+        caption += f" The fit is {constant:.5g} {slope:+.5g}x {curvature:+.5g}x²."
     if collapsed := [run for run in runs if run.outcome.outcome == "collapsed"]:
         top = max(sizes) * (2 if log else 1.12)
         layers.append(
@@ -117,22 +126,39 @@ def _convergence(runs: Sequence[Run], key: str, trend: dict[str, Any], flagged: 
 def _srf(runs: Sequence[Run], key: str, campaign: Campaign) -> Figure | None:
     if not runs:
         return None
-    drawn = runs[-MAX_DRAWN:]
-    layers: list[Layer] = [Rule(y=1, label="SRF = 1")]
-    layers.append(_points(drawn, key, [run.outcome.srf for run in drawn], name="SSR runs"))
-    layers += [
-        _points([run], key, [run.outcome.srf], name="Confirming run", colour=GREEN, symbol="diamond", size=12)
-        for run in runs
-        if run.number == (campaign.result or {}).get("confirming_run")
-    ]
-    varying = sum(
-        len({run.parameters[each] for run in runs}) > 1 for each in runs[0].parameters if each != key
-    )
-    caption = f"The solver's SRF against {name(key)}"
-    caption += "; other inputs differ between these runs too." if varying else "."
+    result, drawn = campaign.result or {}, sorted(runs[-MAX_DRAWN:], key=lambda run: run.parameters[key])
     x = Axis(label(key), _padded([*campaign.ranges[key], *(run.parameters[key] for run in drawn)]))
-    y = Axis("SRF", _padded([0.95, 1.05, *(run.outcome.srf for run in drawn)]))
-    return Figure("srf_against_input", Chart(x, y, layers), caption)
+    bottom, top = _padded([0.95, 1.05, *(run.outcome.srf for run in drawn)])
+    layers: list[Layer] = [Rule(y=1, label="SRF = 1")]
+    if interval := (result.get("intervals") or {}).get(key):
+        layers.append(Band(interval, [bottom] * 2, [top] * 2, "90% interval", SKY))
+    confirming = [run for run in drawn if run.number == result.get("confirming_run")]
+    alike = [run for run in drawn if confirming and _differ_only_in(key, run, confirming[0])]
+    if len(alike) > 1:
+        places, factors = [run.parameters[key] for run in alike], [run.outcome.srf for run in alike]
+        layers.append(Line(places, np.array(factors), "Other inputs as confirmed", marked=True))
+    caption = f"The solver's SRF against {name(key)}."
+    if others := [run for run in drawn if run not in alike]:
+        layers.append(
+            _points(
+                others,
+                key,
+                [run.outcome.srf for run in others],
+                name="SSR runs",
+                colour=GREY if alike[1:] else BLUE,
+            )
+        )
+        if not all(_differ_only_in(key, run, drawn[0]) for run in drawn):
+            caption += " Other inputs differ between the separate dots too."
+    style = {"name": "Confirming run", "colour": GREEN, "symbol": "diamond", "size": 12, "opacity": 1}
+    layers += [_points([run], key, [run.outcome.srf], **style) for run in confirming]
+    return Figure("srf_against_input", Chart(x, Axis("SRF", (bottom, top)), layers), caption)
+
+
+def _differ_only_in(key: str, run: Run, other: Run) -> bool:
+    return all(
+        math.isclose(value, other.parameters[each]) for each, value in run.parameters.items() if each != key
+    )
 
 
 def _padded(values: Sequence[Any]) -> tuple[float, float]:
@@ -141,30 +167,51 @@ def _padded(values: Sequence[Any]) -> tuple[float, float]:
 
 
 def confirming_runs(campaign: Campaign) -> list[Part]:
-    """The last runs of the search for SRF = 1, with the inputs that differ between them."""
-    runs = [run for run in campaign.runs if run.stage == "confirm" and run.ssr][-MAX_CONFIRMING:]
+    """The last runs of the search for SRF = 1 and the steps from it, with the inputs that differ."""
+    runs = [run for run in campaign.runs if run.stage in _PURPOSES and run.ssr and not run.wall][
+        -MAX_CONFIRMING:
+    ]
+    confirming = (campaign.result or {}).get("confirming_run")
     if not runs:
         return []
     keys = [key for key in campaign.ranges if len({run.parameters[key] for run in runs}) > 1]
-    keys = keys[:4] or [_leading(campaign, runs)]
+    keys = keys or [_leading(campaign, runs)]
     rows = [
         [
             run.number,
-            *(run.parameters[key] for key in keys),
-            run.outcome.srf,
-            " to ".join(dict.fromkeys("?" if end is None else f"{end:.3f}" for end in run.outcome.srf_bracket or ())),
+            "confirms" if run.number == confirming else _PURPOSES[run.stage],
+            *(run.parameters[key] for key in keys[:MAX_COLUMNS]),
+            _srf_shown(run),
             "; ".join(map(describe_movement, run.outcome.moving)) or None,
         ]
         for run in runs
     ]
-    return [Grid(["Run", *map(label, keys), "SRF", "Bracket", "Mechanism"], rows, "The search for SRF = 1.")]
+    headers = ["Run", "Purpose", *map(label, keys[:MAX_COLUMNS]), "SRF", "Mechanism"]
+    caption = "SSR runs at and around SRF = 1." + " runs.csv has the other inputs." * (
+        len(keys) > MAX_COLUMNS
+    )
+    return [Grid(headers, rows, caption).without_empty_columns()]
+
+
+def _srf_shown(run: Run) -> str:
+    """The bracket, where it says more than the SRF."""
+    srf, (low, high) = run.outcome.srf, run.outcome.srf_bracket or (None, None)
+    if low is not None and high is not None and high - low > NARROW_BRACKET:
+        return f"{low:.3f} to {high:.3f}"
+    if srf is not None:
+        return f"{srf:.3f}"
+    return f"over {low:.3f}" if low else f"under {high:.3f}" if high else run.outcome.outcome
 
 
 def troubled_runs(campaign: Campaign) -> list[Part]:
     rows = [(number, "against the trend", why) for number, why in campaign.flagged.items()]
-    rows += [
-        (number, f"failed: {outcome.reason}", outcome.message) for number, outcome in campaign.failed_attempts
-    ]
+    retried = {run.number for run in campaign.runs if run.outcome.outcome != "error"}
+    attempts = Counter(
+        (number, outcome.reason, outcome.message) for number, outcome in campaign.failed_attempts
+    )
+    for (number, reason, message), count in attempts.items():
+        what = f"failed: {reason}" + f", {count} times" * (count > 1) + ", then ran" * (number in retried)
+        rows.append((number, what, message))
     rows += [
         (run.number, "inconclusive", run.outcome.message)
         for run in campaign.runs

@@ -3,7 +3,7 @@
 from typing import Any
 
 from rich.console import Group, RenderableType
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from backanalysis.campaign.status import describe
@@ -27,9 +27,8 @@ def status_view(status: dict[str, Any]) -> RenderableType:
 
 def _importance(checkpoints: list[dict[str, Any]]) -> Table:
     latest = checkpoints[-1]["importance"]
-    table = Table(
-        "Importance after runs", *(str(each["runs"]) for each in checkpoints), "", box=None, pad_edge=False
-    )
+    columns = (Column(str(each["runs"]), justify="right") for each in checkpoints)
+    table = Table("Importance after runs", *columns, "", box=None, pad_edge=False)
     for key in sorted(latest, key=latest.get, reverse=True)[:MAX_INPUTS]:
         history = (f"{each['importance'].get(key, 0):.0%}" for each in checkpoints)
         table.add_row(Text(key), *history, Text("#" * round(BAR_WIDTH * latest[key]), style="cyan"))

@@ -1,9 +1,8 @@
 """Parameter keys and values as an engineer reads them."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import PureWindowsPath
-
-from backanalysis.report.page import shown
 
 _UNITS = {
     "_deg": "°",
@@ -16,12 +15,15 @@ _UNITS = {
     "_m": "m",
     "_g": "g",
 }
+_SPELLINGS = {"young": "Young's", "poisson": "Poisson's", "jrc": "JRC", "jcs": "JCS"}
+_SOLVER_NAMES = {"fe": "finite-element", "sfepy": "SfePy", "rs3": "RS3", "command": "outside"}
 
 
 def _parts(key: str) -> tuple[str, str]:
     owner, _, quantity = key.rpartition(".")
     suffix = next((suffix for suffix in _UNITS if quantity.endswith(suffix)), "")
-    return f"{owner} {quantity.removesuffix(suffix).replace('_', ' ')}".strip(), _UNITS.get(suffix, "")
+    words = " ".join(_SPELLINGS.get(word, word) for word in quantity.removesuffix(suffix).split("_"))
+    return f"{owner} {words}".strip(), _UNITS.get(suffix, "")
 
 
 def name(key: str) -> str:
@@ -40,14 +42,23 @@ def amount(key: str, *values: float) -> str:
 
 
 def span(values: Sequence[float] | None) -> str:
-    return " to ".join(map(_rounded, values)) if values else "–"
+    """Round numbers stay as they were typed. Others get three digits, or enough to part a range's ends."""
+    if not values:
+        return "–"
+    if all(float(f"{value:.5g}") == value for value in values):
+        return " to ".join(f"{value:,g}" for value in values)
+    sizes = [max(map(abs, values)) / 100, (max(values) - min(values)) / 10]
+    decimals = max(0, *(-math.floor(math.log10(size)) for size in sizes if size))
+    return " to ".join(f"{value:,.{min(decimals, 6)}f}" for value in values)
 
 
-def _rounded(value: float) -> str:
-    """Three significant digits, keeping the zero of 18.0 that shows it to be no round number."""
-    if value % 1 and 1 <= abs(value) < 99:
-        return f"{value:#.3g}"
-    return shown(float(f"{value:.3g}") if value % 1 else value)
+def by_owner(values: Mapping[str, float]) -> str:
+    """Such as "steep friction 20°, cohesion 10 kPa; rock unit weight 25 kN/m³"."""
+    groups: dict[str, list[str]] = {}
+    for key, value in values.items():
+        owner, _, quantity = key.rpartition(".")
+        groups.setdefault(owner, []).append(f"{name(quantity)} {amount(key, value)}")
+    return "; ".join(f"{owner} {', '.join(items)}" for owner, items in groups.items())
 
 
 def duration(seconds: float | None) -> str:
@@ -59,11 +70,15 @@ def duration(seconds: float | None) -> str:
     return f"{seconds:.1f} s" if seconds >= 0.1 else "under 0.1 s"
 
 
-def case_title(source: str) -> str:
+def case_title(source: str, kind: str) -> str:
     path = PureWindowsPath(source)  # This class takes either kind of slash.
-    return (
-        f"Back-analysis of {path.parent.name.strip('.') or path.name if path.stem == 'case' else path.stem}"
-    )
+    subject = path.parent.name.strip(".") if path.stem == "case" else path.stem
+    job = "Sweep" if kind == "sweep" else "Back-analysis"
+    return f"{job}: {subject.replace('_', ' ')}" if subject else job
+
+
+def solver_name(solver: str) -> str:
+    return f"{_SOLVER_NAMES.get(solver, solver)} solver"
 
 
 def description(case_text: str) -> str:
