@@ -15,6 +15,8 @@ class Options(Table):
 
 
 class FiniteElementAdapter(Adapter):
+    """Built-in 3D finite elements: elastic rock, and joints that slip and open."""
+
     def capabilities(self, case: Case) -> Capabilities:
         return Capabilities(ssr=True, physics=frozenset(PHYSICS))
 

@@ -1,4 +1,4 @@
-"""Exact elimination of the rock's unknowns, which leaves a dense stiffness on the joints alone.
+"""Exact elimination of a symmetric matrix's unknowns, which leaves a dense stiffness on any that are kept.
 
 This is multifrontal Cholesky on a nested dissection, stopped before the last front. LAPACK does the
 arithmetic; the sparse solvers that have wheels for every platform do not hand that last front back.
@@ -43,6 +43,17 @@ class Condensation:
             pending.append((border, update))
         return cls(fronts, ends[-1]), _assemble(matrix, ends[-1], matrix.shape[0], pending)[1]
 
+    def around(self, unknowns: Array) -> Self:
+        """Only the fronts that are needed when loads act, and answers are wanted, on these unknowns alone."""
+        reached = np.zeros(self._eliminated, dtype=bool)
+        reached[unknowns] = True
+        fronts = []
+        for front in self._fronts:
+            if reached[front.own].any():
+                reached[front.border] = True
+                fronts.append(front)
+        return type(self)(fronts, self._eliminated)
+
     def forward(self, load: Array) -> tuple[Array, Array]:
         """The part of a load that `backward` needs, and the equivalent load on the kept unknowns."""
         load = load.copy()
@@ -79,7 +90,9 @@ def _assemble(
     rows, values = matrix.indices[entries], matrix.data[entries]
     outside = rows >= end
     inside = (rows >= start) & ~outside
-    border = np.unique(np.concatenate([rows[outside], *(unknowns[unknowns >= end] for unknowns, _ in children)]))
+    border = np.unique(
+        np.concatenate([rows[outside], *(unknowns[unknowns >= end] for unknowns, _ in children)])
+    )
     diagonal = np.zeros((end - start, end - start), order="F")
     below = np.zeros((len(border), end - start), order="F")
     update = np.zeros((len(border), len(border)), order="F")
@@ -87,7 +100,10 @@ def _assemble(
     below[np.searchsorted(border, rows[outside]), columns[outside]] = values[outside]
     for unknowns, child in children:
         split = np.searchsorted(unknowns, end)
-        own, rest = _runs(unknowns[:split] - start, 0), _runs(np.searchsorted(border, unknowns[split:]), split)
+        own, rest = (
+            _runs(unknowns[:split] - start, 0),
+            _runs(np.searchsorted(border, unknowns[split:]), split),
+        )
         _add(diagonal, child, own, own)
         _add(below, child, rest, own)
         _add(update, child, rest, rest)
@@ -103,7 +119,9 @@ def _runs(places: Array, offset: int) -> list[tuple[slice, slice]]:
     ]
 
 
-def _add(target: Array, source: Array, rows: list[tuple[slice, slice]], columns: list[tuple[slice, slice]]) -> None:
+def _add(
+    target: Array, source: Array, rows: list[tuple[slice, slice]], columns: list[tuple[slice, slice]]
+) -> None:
     for index, (to_columns, from_columns) in enumerate(columns):
         for to_rows, from_rows in rows[index:] if rows is columns else rows:
             target[to_rows, to_columns] += source[from_rows, from_columns]

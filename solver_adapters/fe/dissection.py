@@ -31,8 +31,12 @@ def _halves(keys: Array, edges: Array) -> list[Array]:
     by_edge = np.argsort(edges, axis=None)
     starts = np.flatnonzero(np.diff(edges.ravel()[by_edge], prepend=-1))
     ranks = np.argsort(orders, axis=1)[:, by_edge // edges.shape[1]]
-    spans = zip(np.minimum.reduceat(ranks, starts, axis=1), np.maximum.reduceat(ranks, starts, axis=1), strict=True)
-    cut = np.cumsum([np.bincount(a, minlength=count) - np.bincount(b, minlength=count) for a, b in spans], axis=1)
+    spans = zip(
+        np.minimum.reduceat(ranks, starts, axis=1), np.maximum.reduceat(ranks, starts, axis=1), strict=True
+    )
+    cut = np.cumsum(
+        [np.bincount(a, minlength=count) - np.bincount(b, minlength=count) for a, b in spans], axis=1
+    )
     sizes = np.arange(1, count)
     cost = (cut[:, :-1] + 1) / (sizes * (count - sizes)) ** 1.5
     key, last = np.unravel_index(cost.argmin(), cost.shape)
@@ -49,5 +53,7 @@ def elimination_order(first_leaf: Array, last_leaf: Array, kept: Array) -> tuple
     # Children first: a front follows the last leaf under it.
     front = np.where(kept, (top + 1) << top, (first_leaf | ((1 << height) - 1)) * (top + 1) + height)
     order = np.lexsort((last_leaf, first_leaf, front))
-    fronts = np.array([(leaf, up) for leaf in range(2**top) for up in range(top + 1) if (leaf + 1) % 2**up == 0])
+    fronts = np.array(
+        [(leaf, up) for leaf in range(2**top) for up in range(top + 1) if (leaf + 1) % 2**up == 0]
+    )
     return order, np.searchsorted(front[order], fronts @ [top + 1, 1], side="right"), fronts[:, 1]

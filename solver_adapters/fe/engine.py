@@ -7,6 +7,8 @@ import numpy as np
 from backanalysis.slope.model import Array, Conditions, Rock
 from solver_adapters.fe.balance import Balance
 from solver_adapters.fe.joint_space import JointSpace
+from solver_adapters.fe.linear_step import LinearStep
+from solver_adapters.fe.memory import Shortcuts, SpanCache
 from solver_adapters.fe.newton import Factorised, Newton
 from solver_adapters.fe.reference import Reference
 from solver_adapters.mesh.loads import Loading
@@ -16,59 +18,79 @@ from solver_adapters.mesh.results import Solution
 
 # On every block, the sum of all residual force components over the sum of the forces that it bears.
 TOLERANCE = 1e-3
+# A dense inverse on the joint unknowns costs the cube of their number, and then makes every run faster. These
+# are the most for which it pays in a single run, and once several runs have shown that more will follow.
+DENSE_AT_ONCE, DENSE_FOR_MANY = 4500, 9500
+RUNS_THAT_PROMISE_MANY = 3
 
 
 class Engine:
-    """The `usual` conditions choose the reference stiffness. Nothing else is carried from trial to trial."""
+    """The `usual` conditions choose the reference stiffness. Earlier trials lend first guesses only."""
 
     def __init__(self, mesh: QuadraticMesh, usual: Conditions, tolerance: float = TOLERANCE) -> None:
-        self._loading, self._space, self._tolerance = Loading(mesh), JointSpace(mesh), tolerance
+        self._loading, self._space, self._tolerance = (
+            Loading(mesh),
+            JointSpace(mesh, DENSE_AT_ONCE),
+            tolerance,
+        )
         self._springs = self._loading.contact_properties(usual).stiffness * mesh.contacts.areas[:, None]
         self._factorise(usual.rocks)
 
     def solve(self, conditions: Conditions, rigid_factor: float, ssr: bool) -> Solution:
-        rock_factor = self._rock_factor(conditions.rocks)
+        rock_factor = self._make_ready(conditions.rocks)
         contacts = self._loading.contact_properties(conditions)
-        forwarded, load = self._condensed(self._loading.nodal_forces(conditions))
-        standing, reduction = judge(Newton(self._model, contacts, load, rock_factor), rigid_factor, ssr)
+        forces = self._loading.nodal_forces(conditions).ravel()
+        loaded = self._field_under(forces, 1e-12 * np.abs(forces).max()) / rock_factor
+        at_joints = loaded[self._space.joints]
+        newton = Newton(self._model, contacts, at_joints, rock_factor, rigid_factor)
+        standing, reduction = judge(newton, rigid_factor, ssr, newton.standing_at)
 
+        reference = self._model.reference
         displacement = mechanism = compression = None
         if standing.stands and standing.state:
-            displacement = self._displacements(forwarded / rock_factor, standing.state.solution)
+            motion = standing.state.solution
+            allowed = self._tolerance * np.abs(motion[reference.unknowns]).max()
+            beyond = motion - reference.motion(at_joints, 0 * at_joints)
+            displacement = self._at_nodes(loaded + self._field_of(beyond, allowed))
         failure = reduction if reduction and ssr else standing
         if failure.state and failure.before:
-            mechanism = self._displacements(0 * forwarded, failure.state.solution - failure.before.solution)
+            motion = failure.state.solution - failure.before.solution
+            allowed = self._tolerance * np.abs(motion[reference.unknowns]).max()
+            mechanism = self._at_nodes(self._field_of(motion, allowed))
             compression = np.maximum(-failure.state.gap[:, 0], 0) * contacts.stiffness[:, 0]
         bounds = reduction[:2] if reduction else None
         return Solution(standing.stands, bounds, displacement, mechanism, compression)
 
-    def _factorise(self, rocks: Sequence[Rock]) -> None:
-        space = self._space
-        self._rocks, self._last_forces = rocks, np.empty(0)
-        self._condensation, rock = space.condense(rocks)
-        reference = Reference(space, rock, self._springs, np.float32 if self._tolerance > 1e-5 else np.float64)
-        softest = min(rock.young_modulus_kpa for rock in rocks) / np.ptp(space.mesh.nodes, axis=0).max()
-        self._model = Factorised(space, reference, Balance(space), softest, self._tolerance)
-
-    def _rock_factor(self, rocks: Sequence[Rock]) -> float:
-        """How many times stiffer this rock is than the factorised one, which is replaced if no multiple fits."""
+    def _make_ready(self, rocks: Sequence[Rock]) -> float:
+        """Factorise again if need be; gives how many times stiffer this rock is than the factorised one."""
         factor = rocks[0].young_modulus_kpa / self._rocks[0].young_modulus_kpa
-        if all(
+        fits = all(
             rock.poisson_ratio == known.poisson_ratio
             and abs(rock.young_modulus_kpa / known.young_modulus_kpa / factor - 1) < 1e-12
             for rock, known in zip(rocks, self._rocks, strict=True)
-        ):
+        )
+        self._runs += 1
+        would_gain = not self._space.is_dense and len(self._space.joints) <= DENSE_FOR_MANY
+        if fits and not (would_gain and self._runs > RUNS_THAT_PROMISE_MANY):
             return factor
-        del self._condensation, self._model
+        del self._model, self._field_under, self._field_of
+        if fits:
+            self._space = JointSpace(self._space.mesh, DENSE_FOR_MANY)
         self._factorise(rocks)
         return 1.0
 
-    def _condensed(self, nodal_forces: Array) -> tuple[Array, Array]:
-        if not np.array_equal(nodal_forces, self._last_forces):
-            self._last_forces = nodal_forces
-            self._last_condensed = self._condensation.forward(nodal_forces.ravel() @ self._space.to_nodes)
-        return self._last_condensed
+    def _factorise(self, rocks: Sequence[Rock]) -> None:
+        space = self._space
+        self._rocks, self._runs = rocks, 0
+        reference = Reference(
+            space, rocks, self._springs, np.float32 if self._tolerance > 1e-5 else np.float64
+        )
+        self._field_under = SpanCache(reference.field_under, slice(None))
+        self._field_of = SpanCache(reference.field_of, reference.unknowns)
+        softest = min(rock.young_modulus_kpa for rock in rocks) / np.ptp(space.mesh.nodes, axis=0).max()
+        self._model = Factorised(
+            space, reference, Balance(space), LinearStep(reference), Shortcuts(), softest, self._tolerance
+        )
 
-    def _displacements(self, forwarded: Array, motion: Array) -> Array:
-        unknowns = self._condensation.backward(forwarded, motion[self._model.reference.unknowns])
+    def _at_nodes(self, unknowns: Array) -> Array:
         return (self._space.to_nodes @ unknowns).reshape(-1, 3)

@@ -1,7 +1,7 @@
 """The whole elastic model, seen from its joints.
 
-The joint unknowns are the relative displacements of nodes in contact. The rock is linear, so eliminating
-all other unknowns once is exact, and every later run works on these few.
+The joint unknowns are the relative displacements of nodes in contact. The rock is linear, so all other
+unknowns follow exactly from these few, and every run works on them alone.
 """
 
 from collections.abc import Sequence
@@ -19,23 +19,29 @@ from solver_adapters.mesh.quadratic import QuadraticMesh, rigid_motions
 class JointSpace:
     """`to_gaps` takes joint unknowns to the contacts' gaps, and `to_forces` takes contact forces back.
 
+    `to_nodes` takes all unknowns to nodal displacements, and `joints` are the joint unknowns' places among them.
+    If there are at most `most_dense` of them they come last, to be inverted as one dense matrix.
     `rigid` holds, as rows, the motions that strain no rock, and `rigid_block` whose each is.
     `unknown_blocks` names the two blocks that each unknown lies between.
     """
 
-    def __init__(self, mesh: QuadraticMesh) -> None:
+    def __init__(self, mesh: QuadraticMesh, most_dense: int) -> None:
         self.mesh = mesh
         anchor = _anchors(mesh)
         free = np.flatnonzero(~mesh.held.ravel())
         first_leaf, last_leaf = _leaf_spans(mesh, anchor)[:, anchor[free]]
-        order, self._ends, self._heights = elimination_order(first_leaf, last_leaf, anchor[free] != free)
+        is_relative = anchor[free] != free
+        self.is_dense = np.count_nonzero(is_relative) <= most_dense
+        order, self._ends, self._heights = elimination_order(
+            first_leaf, last_leaf, is_relative & self.is_dense
+        )
 
-        unknowns = free[order]
-        relative = unknowns[self._ends[-1] :]
+        unknowns, self.joints = free[order], np.flatnonzero(is_relative[order])
+        relative = unknowns[self.joints]
         identity = sparse.eye_array(anchor.size, format="csr")
         follows = sparse.csr_array((np.ones(len(relative)), (relative, anchor[relative])), identity.shape)
         self.to_nodes = (identity + follows)[:, unknowns]
-        self.to_gaps = gap_operator(mesh) @ self.to_nodes[:, self._ends[-1] :]
+        self.to_gaps = gap_operator(mesh) @ self.to_nodes[:, self.joints]
         self.to_forces = self.to_gaps.T.tocsr()
 
         blocks, motions = zip(*rigid_motions(mesh), strict=True)
@@ -43,9 +49,13 @@ class JointSpace:
         self.rigid_block = np.array(blocks)
         self.unknown_blocks = mesh.node_block[np.column_stack([relative, anchor[relative]]) // 3]
 
-    def condense(self, rocks: Sequence[Rock]) -> tuple[Condensation, Array]:
-        """The factorised rock, and the lower triangle of its stiffness on the joint unknowns."""
+    def factorise(self, rocks: Sequence[Rock], springs: Array) -> tuple[Condensation, Array]:
+        """Factorise the rock with elastic joints; if `is_dense`, all but the joint unknowns' lower triangle."""
         matrix = self.to_nodes.T.tocsr() @ (rock_stiffness(self.mesh, rocks) @ self.to_nodes)
+        joints = (self.to_forces @ (self.to_gaps * springs.reshape(-1, 1))).tocoo()
+        matrix += sparse.csr_array(
+            (joints.data, (self.joints[joints.row], self.joints[joints.col])), matrix.shape
+        )
         return Condensation.of(matrix, self._ends, self._heights)
 
 

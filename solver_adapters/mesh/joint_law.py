@@ -80,6 +80,8 @@ class JointLaw:
         direction, shear = response.slip_direction, change[:, 1:]
         along = direction[:, :1] * shear[:, :1] + direction[:, 1:] * shear[:, 1:]
         turning = (shear - (direction if mobilised is None else mobilised) * along) / response.slip[:, None]
-        sticking = (response.traction[:, 1:] + self.stiffness[:, 1:] * shear) / (response.cap[:, None] + 1e-30)
+        sticking = (response.traction[:, 1:] + self.stiffness[:, 1:] * shear) / (
+            response.cap[:, None] + 1e-30
+        )
         estimate = np.where(response.slipping[:, None], direction + turning, sticking)
         return estimate / np.maximum(1, np.sqrt(estimate[:, :1] ** 2 + estimate[:, 1:] ** 2))

@@ -5,7 +5,8 @@ can travel with a problem file. `scale` multiplies all joint strength: it is 1 /
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -63,22 +64,30 @@ class Reduction(NamedTuple):
     before: State | None = None
 
 
-def judge(model: Equilibria, rigid_factor: float, ssr: bool) -> tuple[Standing, Reduction | None]:
-    """The slope at full strength, and its reduction if that was asked for or needed to decide."""
-    standing = None if ssr else stand(model)
+def judge(
+    model: Equilibria, rigid_factor: float, ssr: bool, standing_at: Callable[[float], Standing] | None = None
+) -> tuple[Standing, Reduction | None]:
+    """The slope at full strength, and its reduction if that was asked for or needed to decide.
+
+    `standing_at(scale)` lets a model put a faster search in the place of `stand`.
+    """
+    standing_at = standing_at or partial(stand, model)
+    standing = None if ssr else standing_at(1.0)
     if standing and (standing.stands is False or (standing.stands and rigid_factor >= 1)):
         return standing, None
-    reduction = reduce_strength(model, rigid_factor)
+    reduction = reduce_strength(model, rigid_factor, standing_at)
     if reduction.high is not None and reduction.high < 1:
         return Standing(False, reduction.state, reduction.before), reduction
-    standing = standing or stand(model)
+    standing = standing or standing_at(1.0)
     is_shown_to_stand = (reduction.low or 0) >= 1
-    if (standing.stands is False and is_shown_to_stand) or (standing.stands and reduction.high is None and not is_shown_to_stand):
+    if (standing.stands is False and is_shown_to_stand) or (
+        standing.stands and reduction.high is None and not is_shown_to_stand
+    ):
         return Standing(None), reduction
     return standing, reduction
 
 
-def stand(model: Equilibria, scale: float = 1.0) -> Standing:
+def stand(model: Equilibria, scale: float) -> Standing:
     """Slacken the tether until it carries nothing, or until its force levels off while a block runs away."""
     before = None
     for tether in TETHERS:
@@ -106,7 +115,9 @@ def _runs_away(before: State, state: State) -> bool:
     return bool((holding & (state.tether_force > 0.9 * before.tether_force)).any())
 
 
-def reduce_strength(model: Equilibria, rigid_factor: float) -> Reduction:
+def reduce_strength(
+    model: Equilibria, rigid_factor: float, standing_at: Callable[[float], Standing]
+) -> Reduction:
     """Prescribe ever more slip, with the scale unknown, until the SRF peaks or levels off.
 
     `rigid_factor` is limit equilibrium's answer. It says where to start, and which peaks to distrust: one
@@ -115,7 +126,7 @@ def reduce_strength(model: Equilibria, rigid_factor: float) -> Reduction:
     """
     srf = float(np.clip(0.85 * rigid_factor, 0.05, 20))
     collapse = Reduction(None, None)
-    while not (found := stand(model, 1 / srf)).stands:
+    while not (found := standing_at(1 / srf)).stands:
         if found.stands is False:
             collapse = Reduction(None, srf, found.state, found.before)
         if srf <= LOWEST_SRF:
@@ -130,7 +141,8 @@ def reduce_strength(model: Equilibria, rigid_factor: float) -> Reduction:
         peak = int(np.argmax(srfs))
         is_level = len(path) > 3 and max(srfs[-3:]) - min(srfs[-3:]) < LEVEL * srfs[-1]
         if is_level or srfs[-1] < 0.98 * min(srfs[peak], rigid_factor):
-            srf = min(srfs[peak], max(srfs[-1], rigid_factor))
+            is_past_rigid = srfs[-1] < (1 - 2 * LEVEL) * rigid_factor
+            srf = min(srfs[peak], rigid_factor) if is_past_rigid else srfs[-1]
             return Reduction(srf, srf * (1 + LEVEL), state, path[-2])
         if srfs[-1] > HIGHEST_SRF:
             break

@@ -13,6 +13,8 @@ from solver_adapters.mesh.quadratic import QuadraticMesh, barycentric_gradients,
 MOVING_SHARE = 0.05
 ROTATING_SHARE = 0.05
 BEARING_SHARE = 0.002
+# Of the model's size. An equilibrium that needs more movement is outside a small-displacement model.
+LARGEST_DISPLACEMENT = 0.02
 
 
 class Solution(NamedTuple):
@@ -31,6 +33,7 @@ class Solution(NamedTuple):
 class Reader:
     def __init__(self, model: SlopeModel, mesh: QuadraticMesh) -> None:
         self._model, self._mesh = model, mesh
+        self._largest_displacement_m = LARGEST_DISPLACEMENT * np.ptp(mesh.nodes, axis=0).max()
         self._probes = {name: self._probe(point) for name, point in model.points.items()}
 
     def outcome(self, trial: Trial, solution: Solution) -> Outcome:
@@ -38,17 +41,29 @@ class Reader:
         moving: dict[int, Movement] = {}
         if mechanism is not None and compression_kpa is not None:
             moving = self._movements(mechanism, compression_kpa)
+        largest = (
+            None
+            if displacement is None
+            else float(np.sqrt(np.einsum("ni,ni->n", displacement, displacement).max()))
+        )
+        message = _doubts(trial, stands, bounds[1] if bounds else None)
+        if largest is not None and largest > self._largest_displacement_m:
+            message = (
+                f"Equilibrium needs {largest:.3g} m of movement, too much for this model to call stable. "
+                "Check the stiffnesses and their units, and the smallest blocks that `check` lists."
+            )
+            stands = largest = displacement = None
         observed = self._model.observed_blocks
         low, high = bounds if bounds and trial.ssr else (None, None)
         return Outcome(
             outcome="inconclusive" if stands is None else "stable" if stands else "collapsed",
-            max_displacement_m=None if displacement is None else float(np.vecdot(displacement, displacement).max() ** 0.5),
+            max_displacement_m=largest,
             srf=None if high is None else low,
             srf_bracket=(low, high) if trial.ssr else None,
             moving=tuple(moving.values()),
             observed_block_moves=not observed.isdisjoint(moving) if observed and moving else None,
             point_displacements_m={} if displacement is None else self._at_points(displacement),
-            message=_doubts(trial, stands, high),
+            message=message,
             dofs=self._mesh.unknowns,
             displacement_field=self._field(displacement, mechanism) if trial.want_field else None,
         )
@@ -67,7 +82,9 @@ class Reader:
             # Blocks that travel together name the joints on which the group slides.
             parts = (sliding > MOVING_SHARE * speeds[number]) | ~is_loose.all(axis=1)
             pressing = touches * compression_kpa * mesh.contacts.areas
-            bearing = np.flatnonzero(np.bincount(mesh.contacts.joint, pressing * parts) > BEARING_SHARE * pressing.sum())
+            bearing = np.flatnonzero(
+                np.bincount(mesh.contacts.joint, pressing * parts) > BEARING_SHARE * pressing.sum()
+            )
             turning = motions[number].std(axis=0)
             mode: Literal["slides", "rotates", "lifts_off"] = "slides"
             if not pressing.any():
@@ -82,21 +99,28 @@ class Reader:
         """The nodes and weights of the cell that holds a point, or of the nearest place in the rock."""
         mesh = self._mesh
         corners = mesh.nodes[mesh.cells[:, :4]]
-        barycentric = np.einsum("cmi,ci->cm", barycentric_gradients(mesh)[0], point - corners[:, 0]) + np.eye(4)[0]
+        barycentric = (
+            np.einsum("cmi,ci->cm", barycentric_gradients(mesh)[0], point - corners[:, 0]) + np.eye(4)[0]
+        )
         barycentric = barycentric.clip(0)
         barycentric /= barycentric.sum(axis=1, keepdims=True)
         cell = np.linalg.norm(np.einsum("cm,cmi->ci", barycentric, corners) - point, axis=1).argmin()
         return mesh.cells[cell], shape_values(barycentric[cell])
 
     def _at_points(self, displacement: Array) -> dict[str, tuple[float, float, float]]:
-        return {name: tuple((weights @ displacement[nodes]).tolist()) for name, (nodes, weights) in self._probes.items()}
+        return {
+            name: tuple((weights @ displacement[nodes]).tolist())
+            for name, (nodes, weights) in self._probes.items()
+        }
 
     def _field(self, displacement: Array | None, mechanism: Array | None) -> DisplacementField | None:
         shown = mechanism if displacement is None else displacement
         if shown is None:
             return None
         mesh = self._mesh
-        return DisplacementField(mesh.nodes + self._model.origin, mesh.cells, mesh.cell_block, shown, displacement is None)
+        return DisplacementField(
+            mesh.nodes + self._model.origin, mesh.cells, mesh.cell_block, shown, displacement is None
+        )
 
 
 def _doubts(trial: Trial, stands: bool | None, highest_srf: float | None) -> str:
