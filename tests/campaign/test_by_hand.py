@@ -1,0 +1,141 @@
+"""ask and tell."""
+
+import openpyxl
+import pytest
+
+import backanalysis
+from backanalysis.api.campaign import Asked
+from backanalysis.campaign.by_hand import Told
+from backanalysis.campaign.handed_in import MAX_ROWS
+from backanalysis.errors import InputError
+from tests.campaign import incline
+from tests.campaign.support import (
+    COHESION,
+    FRICTION,
+    finish_by_hand,
+    manual_case,
+    read_csv,
+    runs_of,
+    solved_by_hand,
+    write_csv,
+)
+
+
+@pytest.fixture
+def asked(tmp_path):
+    return backanalysis.ask(tmp_path / "out", manual_case(tmp_path))
+
+
+@pytest.fixture
+def rows(asked):
+    return list(map(solved_by_hand, read_csv(asked.path)))
+
+
+def tell(asked, rows):
+    write_csv(asked.path, rows)
+    return backanalysis.tell(asked.path.parent, asked.path)
+
+
+def verdicts(asked):
+    return [(row["run"], row["outcome"], row["max_displacement_m"]) for row in runs_of(asked.path.parent)]
+
+
+@pytest.mark.parametrize("solver", ["", "ssr = false"], ids=["own SSR", "bracketed"])
+def test_a_whole_campaign_by_hand(tmp_path, solver):
+    result = finish_by_hand(tmp_path / "out", manual_case(tmp_path, solver))
+    assert incline.srf(result.calibrated) == pytest.approx(1, abs=0.0075 if solver else 0.005)
+    assert ("bracketing" in {row["stage"] for row in runs_of(result.folder)}) == bool(solver)
+
+
+def test_the_commands(tmp_path, cli):
+    case, out = manual_case(tmp_path), tmp_path / "out"
+    assert "Runs to solve: 10" in cli("ask", out, "--case", case).stdout
+    rows = read_csv(out / "trials.csv")
+    write_csv(out / "trials.csv", [*map(solved_by_hand, rows[:4]), *rows[4:]])
+    assert "4 recorded, 0 known already, 6 without" in cli("tell", out, out / "trials.csv").stdout
+    assert backanalysis.ask(out).runs == [5, 6, 7, 8, 9, 10]
+
+
+def test_handing_in_twice_changes_nothing(asked, rows):
+    assert tell(asked, rows) == Told(10, 0, 0)
+    before = runs_of(asked.path.parent)
+    assert tell(asked, rows[::-1] + rows) == Told(0, 20, 0)
+    assert runs_of(asked.path.parent) == before
+
+
+def test_runs_made_before_the_campaign_save_its_own(tmp_path):
+    points = [{FRICTION: 10.3 + 0.5 * step, COHESION: 5 + step * 7 % 11} for step in range(40)]
+    write_csv(tmp_path / "old.csv", list(map(solved_by_hand, points)))
+    out = tmp_path / "out"
+    assert backanalysis.tell(out, tmp_path / "old.csv", manual_case(tmp_path)) == Told(40, 0, 0)
+    assert backanalysis.tell(out, tmp_path / "old.csv") == Told(0, 40, 0)
+    result = finish_by_hand(out)
+    assert result.runs["plain"] == 40 and incline.srf(result.calibrated) == pytest.approx(1, abs=0.005)
+
+
+def test_a_european_spreadsheet_with_a_title_and_rounded_values(asked, rows):
+    lines = ["Wedge study;;;;", ";;;;", f"Run;{FRICTION.upper()};{COHESION};Converged;Max displacement (mm)"]
+    for row in rows:
+        moved = row["max_displacement_m"] and f"{1000 * row['max_displacement_m']:.2f}"
+        cells = [row["run"], *(f"{float(row[key]):.2f}" for key in (FRICTION, COHESION))]
+        lines.append(";".join([*cells, "Yes" if moved else "No", moved]).replace(".", ","))
+    asked.path.write_text("\r\n".join([*lines, ";;;;"]), encoding="utf-8-sig", newline="")
+    assert backanalysis.tell(asked.path.parent, asked.path) == Told(10, 0, 0)
+    for (_, outcome, moved), row in zip(verdicts(asked), rows, strict=True):
+        assert outcome == row["outcome"]
+        assert float(moved or 0) == pytest.approx(row["max_displacement_m"] or 0, abs=1e-5)
+
+
+def test_a_workbook_filled_in(asked, rows, tmp_path):
+    path = backanalysis.ask(asked.path.parent, out=tmp_path / "trials.xlsx").path
+    book = openpyxl.load_workbook(path)
+    column = [cell.value for cell in book.active[1]].index("outcome") + 1
+    for line, row in enumerate(rows, start=2):
+        book.active.cell(line, column, f" {row['outcome'].title()} ")
+    book.save(path)
+    backanalysis.tell(asked.path.parent, path)
+    assert verdicts(asked) == [(row["run"], row["outcome"], "") for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ({"outcome": "failed"}, "could mean more than one thing"),
+        ({"outcome": "stable", "srf": 0.7}, "the SRF contradicts stable"),
+        ({"outcome": "stable", "max_displacement_m": -1}, "cannot be negative"),
+        ({"outcome": "", "max_displacement_m": 0.1}, "outcome: missing"),
+        ({FRICTION: 29.99}, "not the values asked for in run 10"),
+        ({"run": "", FRICTION: 95}, FRICTION),
+    ],
+)
+def test_one_faulty_row_is_named_and_nothing_is_recorded(asked, rows, fault, cause):
+    with pytest.raises(InputError, match=f"trials.csv, line 11.*{cause}"):
+        tell(asked, [*rows[:-1], rows[-1] | fault])
+    assert backanalysis.status(asked.path.parent)["runs"]["plain"] == 0
+
+
+def test_a_result_cannot_be_changed(asked, rows):
+    tell(asked, rows)
+    stood = next(row for row in rows if row["outcome"] == "stable")
+    with pytest.raises(InputError, match="another result"):
+        tell(asked, [stood | {"outcome": "collapsed", "max_displacement_m": ""}])
+
+
+def test_a_crash_is_no_collapse_and_can_be_made_good(asked, rows):
+    tell(asked, [rows[0] | {"outcome": "Crashed"}, *rows[1:]])
+    assert verdicts(asked)[0] == ("1", "error", "")
+    assert tell(asked, rows) == Told(1, 9, 0)
+    assert isinstance(backanalysis.ask(asked.path.parent), Asked)
+    assert backanalysis.status(asked.path.parent)["checkpoints"][-1]["runs"] == 10
+
+
+def test_results_that_were_not_handed_in_are_not_overwritten(asked, rows):
+    write_csv(asked.path, rows)
+    with pytest.raises(InputError, match="not recorded"):
+        backanalysis.ask(asked.path.parent)
+    assert read_csv(asked.path)[0]["outcome"] == rows[0]["outcome"]
+
+
+def test_a_table_past_the_limit_is_refused(asked, rows):
+    with pytest.raises(InputError, match=f"limit is {MAX_ROWS}"):
+        tell(asked, rows[:1] * (MAX_ROWS + 1))

@@ -1,0 +1,85 @@
+"""The engineer overrules a campaign."""
+
+import shutil
+
+import pytest
+
+import backanalysis
+from backanalysis.campaign.strategy import Ruling
+from backanalysis.campaign.view import open_campaign
+from backanalysis.errors import InputError, WaitingForUser
+from tests.campaign.support import COHESION, FRICTION, runs_of, wedge_case
+
+
+@pytest.fixture(scope="module")
+def first_pause(tmp_path_factory, cli):
+    folder = tmp_path_factory.mktemp("paused")
+    done = cli("run", wedge_case(folder), "--out", folder / "out", "--review", input="")
+    assert done.returncode == 5 and "review of the narrowed ranges" in done.stderr
+    return folder
+
+
+@pytest.fixture
+def out(first_pause, tmp_path):
+    return shutil.copytree(first_pause, tmp_path / "copy") / "out"
+
+
+def resume(out, reviewer=None):
+    return backanalysis.run(out.parent / "case.toml", out, reviewer=reviewer)
+
+
+def test_it_pauses_before_narrowing_and_before_the_answer(out, cli):
+    with pytest.raises(WaitingForUser, match="narrowed ranges"):
+        resume(out)
+    assert backanalysis.status(out)["runs"]["ssr"] == 0
+    assert cli("review", out, "--accept").returncode == 0
+    with pytest.raises(WaitingForUser, match="review of the answer"):
+        resume(out)
+    assert backanalysis.status(out)["state"] == "waiting" and not (out / "result.json").exists()
+    backanalysis.review(out)
+    assert resume(out).status == "calibrated"
+    assert [each.kind for each in open_campaign(out).decisions].count("ruling") == 2
+    with pytest.raises(InputError, match="not waiting"):
+        backanalysis.review(out)
+
+
+def test_the_engineers_ranges_are_searched_and_recorded(out, cli):
+    assert cli("review", out, "--range", f"{FRICTION}=15,22", "--range", f"{COHESION}=6").returncode == 0
+    result = resume(out, lambda proposal: Ruling())
+    assert result.held_fixed[COHESION] == result.calibrated[COHESION] == 6
+    assert result.srf == pytest.approx(1, abs=0.005)
+    assert open_campaign(out).latest("narrowing")["by"] == "engineer"
+
+
+def test_ranges_that_miss_the_limit_are_not_left_behind_the_engineers_back(out):
+    backanalysis.review(out, {FRICTION: (25, 28)})
+    result = resume(out, lambda proposal: Ruling())
+    assert result.status == "not_established" and "towards lower strength" in result.summary
+    assert all(25 <= float(row[FRICTION]) <= 28 for row in runs_of(out) if row["ssr"] == "true")
+
+
+def test_more_runs_are_made_before_it_asks_again(out):
+    before = len(runs_of(out))
+    backanalysis.review(out, more_runs=7)
+    with pytest.raises(WaitingForUser, match="narrowed ranges"):
+        resume(out)
+    assert len(runs_of(out)) >= before + 7
+
+
+def test_the_answer_can_be_moved_along_the_curve(out):
+    rulings = iter([Ruling(), Ruling({FRICTION: (10, 30), COHESION: (14, 14)}), Ruling()])
+    result = resume(out, lambda proposal: next(rulings))
+    assert result.calibrated[COHESION] == 14 and result.srf == pytest.approx(1, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("ranges", "cause"),
+    [
+        ({FRICTION: (5, 20)}, "widen the range in the case file"),
+        ({"steep.friction_deg": (1, 2)}, "not a ranged"),
+    ],
+)
+def test_a_ruling_that_cannot_be_followed_is_refused(out, ranges, cause):
+    with pytest.raises(InputError, match=cause):
+        backanalysis.review(out, ranges)
+    assert backanalysis.status(out)["review"]

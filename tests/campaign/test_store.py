@@ -1,0 +1,160 @@
+"""Resuming, extending and refusing; and what a full disk or a damaged store does."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+import backanalysis
+from backanalysis.campaign.database import STORE_NAME
+from backanalysis.campaign.store import Store
+from backanalysis.errors import InputError
+from backanalysis.events import Progress, listening
+from solver_adapters.limit_equilibrium import LimitEquilibriumAdapter
+from tests.campaign.support import FRICTION, edit, incline_case, lines, runs_of, wedge_case
+
+
+@pytest.fixture
+def solved(monkeypatch):
+    """Every trial that reaches the limit-equilibrium solver."""
+    trials, solve = [], LimitEquilibriumAdapter.solve
+
+    def counting(self, prepared, trial):
+        trials.append(trial)
+        return solve(self, prepared, trial)
+
+    monkeypatch.setattr(LimitEquilibriumAdapter, "solve", counting)
+    return trials
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    return backanalysis.run(wedge_case(folder), folder / "out")
+
+
+@pytest.fixture
+def copied(unbroken, tmp_path):
+    shutil.copytree(unbroken.folder.parent, tmp_path, dirs_exist_ok=True)
+    return tmp_path / "case.toml", tmp_path / "out"
+
+
+def test_a_campaign_stopped_after_every_batch_repeats_no_run(unbroken, tmp_path, solved):
+    case, stops = wedge_case(tmp_path), [0]
+
+    def interrupt(event):
+        if isinstance(event, Progress) and len(solved) > stops[-1]:
+            stops.append(len(solved))
+            raise KeyboardInterrupt
+
+    while not (tmp_path / "out" / "result.json").exists():
+        try:
+            with listening(interrupt):
+                result = backanalysis.run(case, tmp_path / "out")
+        except KeyboardInterrupt:
+            assert backanalysis.status(tmp_path / "out")["state"] == "interrupted"
+            assert len(runs_of(tmp_path / "out")) == len(solved)
+    assert len(stops) > 4
+    assert runs_of(tmp_path / "out") == runs_of(unbroken.folder) and len(solved) == len(
+        runs_of(result.folder)
+    )
+    assert (result.calibrated, result.intervals) == (unbroken.calibrated, unbroken.intervals)
+
+
+def test_the_store_alone_restores_a_moved_campaign(unbroken, copied, solved):
+    case, out = copied
+    for path in set(out.iterdir()) - {out / STORE_NAME}:
+        path.unlink()
+    edit(case, "[campaign]", "# A remark, and a default spelt out.\n[campaign]\nseed = 1")
+    assert backanalysis.run(case, out).intervals == unbroken.intervals
+    assert not solved and runs_of(out) == runs_of(unbroken.folder)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "difference"),
+    [
+        ("height_m = 40", "height_m = 45", "slope.height_m: 40 -> 45"),
+        ("[10, 30]", "[12, 35]", "sets.basal.friction_deg: [10, 30] -> [12, 35]"),
+        ('"70/235"', '"72/235"', "joints[2].orientation: '70/235' -> '72/235'"),
+        ("[campaign]", "[campaign]\nseed = 2", "campaign.seed: 1 -> 2"),
+        ('"limit-equilibrium"', '"fe"', "solver.name: 'limit-equilibrium' -> 'fe'"),
+    ],
+)
+def test_a_changed_case_is_refused_with_the_difference(copied, old, new, difference):
+    case, out = copied
+    before = (out / "result.json").read_bytes()
+    edit(case, old, new)
+    with pytest.raises(InputError) as refusal:
+        backanalysis.run(case, out)
+    assert difference in str(refusal.value) and (out / "result.json").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("[30, 45]", "[8, 45]"), ("[10, 30]", "[10, 30]")],
+    ids=["widened range", "larger budget"],
+)
+def test_an_extension_keeps_the_runs_and_finds_the_answer(unbroken, tmp_path, solved, before, after):
+    case, out = (
+        wedge_case(tmp_path, "max_runs = 20" if before == after else "max_runs = 200"),
+        tmp_path / "out",
+    )
+    edit(case, "[10, 30]", before)
+    assert backanalysis.run(case, out).status == "not_established"
+    first = runs_of(out)
+    edit(wedge_case(tmp_path), "[10, 30]", after)
+    result = backanalysis.run(case, out)
+    assert result.calibrated[FRICTION] == pytest.approx(unbroken.calibrated[FRICTION], abs=0.5)
+    assert runs_of(out)[: len(first)] == first and len(solved) == len(runs_of(out))
+
+
+def test_a_sweep_takes_more_runs_but_no_wider_range(tmp_path, solved):
+    case, out = wedge_case(tmp_path), tmp_path / "out"
+    backanalysis.sweep(case, 10, out)
+    assert backanalysis.sweep(case, 25, out).runs["plain"] == len(solved) == 25
+    with pytest.raises(InputError, match="holds a sweep"):
+        backanalysis.run(case, out)
+    edit(case, "[10, 30]", "[5, 30]")
+    with pytest.raises(InputError, match="friction_deg"):
+        backanalysis.sweep(case, 25, out)
+
+
+def test_a_full_disk_loses_no_finished_run(tmp_path, monkeypatch):
+    """SQLite's own cap on pages stands in for a disk that fills after the first run, but for the reserve."""
+    write = Store.write
+
+    def on_a_small_disk(store, change, patience_s=0.0):
+        def capped():
+            is_full = store.reserve.exists() and store.has_verdicts()
+            store.rows(f"PRAGMA max_page_count = {1 if is_full else 1000}")
+            return change()
+
+        return write(store, capped, patience_s)
+
+    case, out = incline_case(tmp_path), tmp_path / "out"
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="disk is full"):
+        patch.setattr(Store, "write", on_a_small_disk)
+        backanalysis.sweep(case, 40, out, jobs=2)
+    assert 0 < backanalysis.status(out)["runs"]["plain"] == len(lines(tmp_path / "ledger")) < 40
+    assert backanalysis.sweep(case, 40, out).runs["plain"] == len(lines(tmp_path / "ledger")) == 40
+
+
+def test_files_that_are_not_ours_are_never_overwritten(tmp_path):
+    (tmp_path / "runs.csv").write_text("mine")
+    with pytest.raises(InputError, match="would be overwritten"):
+        backanalysis.run(wedge_case(tmp_path), tmp_path)
+    assert (tmp_path / "runs.csv").read_text() == "mine"
+
+
+def test_a_store_that_cannot_be_read_is_named(copied):
+    case, out = copied
+    with closing(sqlite3.connect(out / STORE_NAME)) as connection:
+        connection.execute("PRAGMA user_version = 99")
+    with pytest.raises(InputError, match="later release"):
+        backanalysis.run(case, out)
+    (out / STORE_NAME).write_bytes(b"not a database" * 100)
+    with pytest.raises(InputError, match=STORE_NAME):
+        backanalysis.status(out)
+    with pytest.raises(InputError, match="holds no campaign"):
+        backanalysis.status(out.parent)
