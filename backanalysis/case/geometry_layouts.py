@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from backanalysis.case.geometry_tables import BenchedSlope, JointTable, PlainSlope, Slope, SurveyedSlope
-from backanalysis.files.surfaces import read_surface
+from backanalysis.files.surfaces import Surface, read_surface
 from backanalysis.slope import solids
 from backanalysis.slope.model import Array
 from backanalysis.slope.orientation import format_orientation, upward_normal
@@ -17,6 +18,9 @@ from backanalysis.slope.planes import Frame, GeometryError, Plane, best_plane
 from backanalysis.slope.rock_mass import Layout
 from backanalysis.slope.snapping import snap_to_toes
 from backanalysis.slope.solids import Joint, Solid
+
+if TYPE_CHECKING:
+    from backanalysis.slope.survey import Section
 
 # Blocks are sought this many wall heights along, behind and below a benched wall.
 SEARCH_HEIGHTS = 6
@@ -146,22 +150,46 @@ def _benches(slope: BenchedSlope, placed: Sequence[PlacedJoint]) -> Layout:
 
 
 def _survey(slope: SurveyedSlope, placed: Sequence[PlacedJoint], folder: Path) -> Layout:
-    from backanalysis.slope.facets import simplify
-    from backanalysis.slope.survey import cut_section
+    from backanalysis.slope.facets import Overhang
+    from backanalysis.slope.survey import cut_sections
 
     surface = read_surface(folder / slope.surface, slope.units)
-    section = cut_section(surface, slope.centre, slope.size_m, slope.view)
+    after = read_surface(folder / slope.after, slope.units) if slope.after else None
+    faults: list[GeometryError] = []
+    for section in cut_sections(surface, slope.centre, slope.size_m, slope.view, slope.toe):
+        try:
+            return _surveyed_section(slope, placed, section, after)
+        except GeometryError as fault:
+            faults.append(fault)
+            if not isinstance(faults[0], Overhang):
+                break
+    raise faults[0]
+
+
+def _surveyed_section(
+    slope: SurveyedSlope, placed: Sequence[PlacedJoint], section: Section, after: Surface | None
+) -> Layout:
+    from backanalysis.slope.facets import simplify
+
     frame = section.frame
-    toes = frame.inward(np.reshape(slope.toe or [], (-1, 3)))
-    joints, warnings = snap_to_toes([joint.in_frame(frame) for joint in placed], toes, 0, slope.snap_m)
+    joints, warnings = snap_to_toes(
+        [joint.in_frame(frame) for joint in placed], section.toes, 0, slope.snap_m
+    )
     facets = simplify(section, [joint.plane for joint in joints], slope.tolerance_m)
+    seen = f", seen square on to {format_orientation(frame.axes[2])}," * bool(frame.axes[2, 2] < 1)
     note = (
-        f"The survey was simplified to {len(facets.triangles):,} facets, "
+        f"The survey{seen} was simplified to {len(facets.triangles):,} facets, "
         f"which lie within {facets.error_m:.2g} m of it at the blocks."
     )
     if slope.tolerance_m and facets.error_m > 1.5 * slope.tolerance_m:
         warnings.append(
             f"The surface is too rough or steep in places to follow within {slope.tolerance_m:g} m."
+        )
+    if facets.buried.any():
+        warnings.append(
+            f"The joints only just free the rock at {frame.place(section.grid[facets.buried].mean(axis=0))}. "
+            "The simplified surface holds it, so the result does not cover it; set slope.toe where they "
+            "daylight, or lower slope.tolerance_m."
         )
     if section.gaps.any():
         place = frame.place(section.grid.reshape(-1, 3)[section.gaps.argmax()])
@@ -169,10 +197,7 @@ def _survey(slope: SurveyedSlope, placed: Sequence[PlacedJoint], folder: Path) -
             f"The survey leaves {max(np.mean(section.gaps > 0), 0.01):.0%} of the section bare, "
             f"away from the blocks, as at {place}. The ground there is guessed."
         )
-    failed_m3 = None
-    if slope.after:
-        after = read_surface(folder / slope.after, slope.units)
-        failed_m3 = section.lost_volume(after, facets.near, facets.tolerance_m / 2)
+    failed_m3 = section.lost_volume(after, facets.near, facets.tolerance_m / 2) if after else None
     return Layout(
         frame,
         facets.solid(section),

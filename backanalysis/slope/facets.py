@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import distance_transform_edt
 from scipy.spatial import Delaunay, KDTree
 
 from backanalysis.slope.model import Array
@@ -28,15 +29,23 @@ LOOSENING = 0.15
 _STEP_SLOPE, _STEP_TOLERANCES = 10, 4
 
 
+class Overhang(GeometryError):
+    """From this view, the surface hides part of itself."""
+
+
 @dataclass(frozen=True, eq=False)
 class Facets:
-    """`near` marks the section's nodes at the blocks, where no sample is further off than `error_m`."""
+    """`near` marks the section's nodes at the blocks, where no sample is further off than `error_m`.
+
+    `buried` marks those that the joints fence off on the survey, but not on the facets.
+    """
 
     points: Array
     triangles: Array
     near: Array
     tolerance_m: float
     error_m: float
+    buried: Array
 
     def solid(self, section: Section) -> Solid:
         """The rock under the facets, down to a flat base."""
@@ -55,7 +64,7 @@ class Facets:
 
 
 def simplify(section: Section, planes: Sequence[Plane], tolerance_m: float | None) -> Facets:
-    near = enclosed(section.grid, planes)
+    near = enclosed(section.grid, planes, section.at_toe)
     if not near.any():
         # No block can be loose; any rough solid will do for finding out why.
         near[tuple(np.array(near.shape) // 2)] = True
@@ -68,16 +77,28 @@ def simplify(section: Section, planes: Sequence[Plane], tolerance_m: float | Non
     extent = float(np.linalg.norm(np.ptp(section.grid[near], axis=0)))
     tolerance = tolerance_m or max(DEFAULT_SHARE * extent, section.step / 10)
     _refuse_overhangs(section, near, tolerance_m or 3 * tolerance)
-    while not (
-        facets := _fit(section, planes, near, tolerance, MAX_FACETS if tolerance_m else DEFAULT_FACETS)
-    ):
+    most = MAX_FACETS if tolerance_m else DEFAULT_FACETS
+    while not (facets := _fit(section, planes, near, tolerance, most)):
         if tolerance_m:
             raise GeometryError(
                 f"slope.tolerance_m: {tolerance_m:g} m needs over {MAX_FACETS:,} facets, which is the limit; "
                 "raise it, or leave it out"
             )
         tolerance *= 1.4
+    _refuse_stray_toe(section, tolerance)
+    # Facets that cut across a toe can bury a block's tip. Look closer where joints meet, then along each.
+    for meeting in (2, 1)[len(planes) < 2 :]:
+        if facets.buried.any():
+            closer = _fit(section, planes, near, tolerance, MAX_FACETS, meeting)
+            facets = closer if closer and not closer.buried.any() else facets
     return facets
+
+
+def _refuse_stray_toe(section: Section, tolerance_m: float) -> None:
+    for toe in section.toes:
+        around = section.samples[section.plan.query(toe[:2], k=5)[1], 2]
+        if (off := max(around.min() - toe[2], toe[2] - around.max())) > tolerance_m:
+            raise GeometryError(f"slope.toe: lies {off:.2g} m off the survey; pick it on the surface")
 
 
 def _refuse_overhangs(section: Section, near: Array, tolerance_m: float) -> None:
@@ -85,37 +106,38 @@ def _refuse_overhangs(section: Section, near: Array, tolerance_m: float) -> None
     apart, neighbours = section.plan.query(points[:, :2], k=5)
     steps = (np.abs(section.samples[neighbours, 2] - points[:, 2:]) - _STEP_SLOPE * apart).max(axis=1)
     if steps.max(initial=0) > _STEP_TOLERANCES * tolerance_m:
-        raise GeometryError(
+        raise Overhang(
             f"slope.surface: at {section.frame.place(points[steps.argmax()])} it lies over itself, "
-            f"{steps.max():.1f} m apart; remove stray points or a second surface, or for a vertical or "
-            "overhanging face set slope.view to the face's orientation"
+            f"{steps.max():.1f} m apart; remove stray points or a second surface, raise slope.tolerance_m "
+            "to smooth it over, or set slope.view to a plane from which all of it can be seen"
         )
 
 
 def _distance(section: Section, near: Array, points: Array) -> Array:
     """From each point to the nodes `near`, in plan; 0 among them."""
-    from scipy.ndimage import distance_transform_edt
-
     spacing = 2 * section.half_size / (np.array(near.shape) - 1)
     nodes = ((points[:, :2] + section.half_size) / spacing).round().astype(int)
     return (distance_transform_edt(~near, spacing)[tuple(nodes.T)] - section.step).clip(0)
 
 
 def _fit(
-    section: Section, planes: Sequence[Plane], near: Array, tolerance_m: float, most: int
+    section: Section, planes: Sequence[Plane], near: Array, tolerance_m: float, most: int, meeting: int = 0
 ) -> Facets | None:
-    """None if it takes more than `most` facets."""
+    """None if it takes more than `most` facets. The fit is closer where `meeting` joints reach the ground."""
     grid, edge = section.grid, rim(section.grid)
     samples = np.vstack([section.samples, edge])
-    vertices = grid[[0, -1, -1, 0], [0, 0, -1, -1]]
+    vertices = np.vstack([grid[[0, -1, -1, 0], [0, 0, -1, -1]], section.toes])
+    core = distance_transform_edt(near, section.step) > 2 * (tolerance_m + section.step)
+    from_joints = np.sort([np.abs(plane.height(samples)) for plane in planes], axis=0)
+    close = (from_joints[meeting - 1] / 2).clip(tolerance_m / 8, tolerance_m) if meeting else tolerance_m
     # A vertex beside a joint or the section's edge would leave slivers in the mesh.
-    is_clear = np.min([np.abs(plane.height(samples)) for plane in planes], axis=0) > tolerance_m / 3
+    is_clear = from_joints[0] > close / 3
     inset = np.append(
         (section.half_size - np.abs(section.samples[:, :2])).min(axis=1), np.full(len(edge), np.inf)
     )
     while True:
         distance = _distance(section, near, samples)
-        allowed = tolerance_m + LOOSENING * distance
+        allowed = close + LOOSENING * distance
         vertices = _refined(vertices, samples, allowed, is_clear & (inset > allowed), most)
         if len(vertices) > most / 2:
             return None
@@ -123,10 +145,12 @@ def _fit(
         # A coarse facet may let the joints cut out a block that the true surface does not.
         nodes = grid.reshape(-1, 3).copy()
         nodes[:, 2] -= _misses(mesh, vertices, nodes)[1]
-        fenced = enclosed(nodes.reshape(grid.shape), planes)
+        fenced = enclosed(nodes.reshape(grid.shape), planes, section.at_toe)
         if not _distance(section, near, grid[fenced]).any():
             errors = _misses(mesh, vertices, samples[distance == 0])[2]
-            return Facets(vertices, mesh.simplices, near, tolerance_m, float(errors.max(initial=0)))
+            return Facets(
+                vertices, mesh.simplices, near, tolerance_m, float(errors.max(initial=0)), core & ~fenced
+            )
         near = near | fenced
 
 

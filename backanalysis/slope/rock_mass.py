@@ -171,7 +171,10 @@ def _locked(field: str, unfinished: Sequence[str]) -> Locked:
 def _nothing_moves(assembly: Assembly, unfinished: Sequence[str], down: Array) -> Exception:
     if unfinished:
         return _locked("joints", unfinished)
-    cause = "the joints free no block that could leave the slope; check their orientations and positions"
+    cause = (
+        "the joints free no block that could leave the slope; check their orientations and positions. "
+        "Joints that meet under the toe free nothing: slope.toe and slope.snap_m move them onto it"
+    )
     if assembly.held_by_edge(down).any():
         cause = (
             "the rock that could move reaches the model's edge, which holds it; "

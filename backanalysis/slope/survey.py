@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,8 @@ from backanalysis.slope.planes import Frame, GeometryError, Plane, best_plane, s
 
 # A wall steeper than this overall is seen square on, since from above it would hide itself.
 CLIFF_DEG = 60
+# The tilts from which a wall that overhangs is tried next.
+OTHER_VIEWS_DEG = (45, 25, 65)
 GRID_STEPS = 250
 MAX_SAMPLES = 400_000
 # Gaps in the survey are bridged up to this share of the section's diagonal, in radius.
@@ -27,11 +29,12 @@ BRIDGED_SHARE = 0.02
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    """The survey's points within `half_size` of the frame's origin, in x and y."""
+    """The survey's points within `half_size` of the frame's origin, in x and y, and any stated toe."""
 
     frame: Frame
     half_size: Array
     samples: Array
+    toes: Array
 
     @property
     def step(self) -> float:
@@ -56,12 +59,19 @@ class Section:
         distances = self.plan.query(self.grid[..., :2])[0]
         return np.where(distances > max(2 * spacing, BRIDGED_SHARE * GRID_STEPS * self.step), distances, 0)
 
+    @cached_property
+    def at_toe(self) -> Array:
+        """The nodes around the toe, where traces meet in a point that no grid can resolve."""
+        return (np.linalg.norm(self.grid[..., None, :2] - self.toes[:, :2], axis=-1) < 2 * self.step).any(
+            axis=-1
+        )
+
     def lost_volume(self, after: Surface, near: Array, noise_m: float) -> float:
         """The largest hollow, deeper than the noise, that a later survey shows at the nodes `near`."""
         from scipy.interpolate import griddata
 
         later, nodes = _samples(after, self.frame, self.half_size, "slope.after"), self.grid[..., :2]
-        if Section(self.frame, self.half_size, later).gaps[near].any():
+        if replace(self, samples=later).gaps[near].any():
             raise GeometryError("slope.after: the later survey does not cover the blocks")
         first, second = (griddata(points[:, :2], points[:, 2], nodes) for points in (self.samples, later))
         loss = np.nan_to_num(first - second)
@@ -70,13 +80,17 @@ class Section:
         return float(depths.max(initial=0) * np.prod(nodes[1, 1] - nodes[0, 0]))
 
 
-def cut_section(
+def cut_sections(
     surface: Surface,
     centre: Sequence[float] | None,
     size_m: Sequence[float] | None,
     view: Sequence[float] | None,
-) -> Section:
-    """The part of `size_m`, along the wall and across it, around `centre`; or else the whole survey."""
+    toe: Sequence[float] | None,
+) -> Iterator[Section]:
+    """The part of `size_m`, along the wall and across it, around `centre`; or else the whole survey.
+
+    It is given as seen from the stated `view`, or else from each that may suit, the likeliest first.
+    """
     middle = surface.points.mean(axis=0) if centre is None else np.array(centre)
     reach = np.ptp(surface.points, axis=0).max() if size_m is None else max(size_m) / 2
     around = _samples(surface, Frame(middle, np.eye(3)), np.full(2, reach), "slope.centre")
@@ -85,10 +99,19 @@ def cut_section(
         if len(around) < 5:
             raise _off_survey(surface, "slope.centre")
     dip, direction = map(float, dip_and_direction(best_plane(around).normal))
-    tilt, direction = view or (dip * (dip > CLIFF_DEG), direction)
-    frame = Frame.facing(middle, direction, tilt)
+    views = [view] if view else [(tilt, direction) for tilt in (dip * (dip > CLIFF_DEG), *OTHER_VIEWS_DEG)]
+    for tilt, direction in views:
+        yield _section(surface, Frame.facing(middle, direction, tilt), size_m, toe)
+
+
+def _section(
+    surface: Surface, frame: Frame, size_m: Sequence[float] | None, toe: Sequence[float] | None
+) -> Section:
     frame, half_size = _around_all(surface, frame) if size_m is None else (frame, np.divide(size_m, 2))
-    return Section(frame, half_size, _samples(surface, frame, half_size, "slope.centre"))
+    toes = frame.inward(np.reshape(toe or [], (-1, 3)))
+    if (np.abs(toes[:, :2]) >= half_size).any():
+        raise GeometryError("slope.toe: lies outside the section")
+    return Section(frame, half_size, _samples(surface, frame, half_size, "slope.centre"), toes)
 
 
 def _around_all(surface: Surface, frame: Frame) -> tuple[Frame, Array]:
@@ -116,6 +139,9 @@ def _samples(surface: Surface, frame: Frame, half_size: Array, field: str) -> Ar
     spread = spread_over(large, np.full(len(large), spacing), half_size)[0]
     points = np.vstack([points, np.unique(spread, axis=0)])
     points = points[(np.abs(points[:, :2]) <= half_size * (1 + 1e-9)).all(axis=1)]
+    if frame.axes[2, 2] < 1:
+        # A tilted view also crosses the far side of the pit.
+        points = points[np.abs(points[:, 2]) <= 2 * half_size.max()]
     if len(points) < 5:
         raise _off_survey(surface, field)
     if len(points) > MAX_SAMPLES:
@@ -131,10 +157,14 @@ def _off_survey(surface: Surface, field: str) -> GeometryError:
     )
 
 
-def enclosed(grid: Array, planes: Sequence[Plane]) -> Array:
-    """The nodes that the joints' traces fence off from the section's edge: where loose blocks can be."""
+def enclosed(grid: Array, planes: Sequence[Plane], gates: Array) -> Array:
+    """The nodes that the joints' traces fence off from the section's edge: where loose blocks can be.
+
+    The nodes that `gates` marks count as part of the fence.
+    """
     sides = sum((plane.height(grid) > 0).astype(np.int64) << bit for bit, plane in enumerate(planes))
-    codes, nodes = np.ravel(sides), np.arange(np.size(sides)).reshape(np.shape(sides))
+    nodes = np.arange(gates.size).reshape(gates.shape)
+    codes = np.where(gates, -1 - nodes, sides).ravel()
     pairs = [(nodes[1:], nodes[:-1]), (nodes[:, 1:], nodes[:, :-1])]
     pairs += [(nodes[1:, 1:], nodes[:-1, :-1]), (nodes[1:, :-1], nodes[:-1, 1:])]
     links = np.hstack([[first.ravel(), second.ravel()] for first, second in pairs])

@@ -25,9 +25,11 @@ def cloud(step=0.5):
     return np.column_stack([x.ravel(), y.ravel(), 20 * (y.ravel() / RUN).clip(0, 1)])
 
 
-def survey(folder, points, **slope):
+def survey(folder, points, tip=TIP, **slope):
     np.savetxt(folder / "wall.xyz", points + FAR, fmt="%.4f")
-    return cut({"slope": {"surface": "wall.xyz", **SECTION, **slope}, "joints": joints()}, folder)
+    return cut(
+        {"slope": {"surface": "wall.xyz", **SECTION, **slope}, "joints": joints(FAR + tip - TIP)}, folder
+    )
 
 
 def design(path, run=RUN, scale=1.0):
@@ -59,13 +61,14 @@ def test_a_design_of_huge_loose_triangles_in_feet_gives_the_same_block(tmp_path,
     assert rock.blocks[0].volume_m3 == pytest.approx(wedge_m3, rel=0.02)
 
 
-def test_a_vertical_face_is_named_and_then_modelled_from_a_tilted_view(tmp_path):
+def test_a_vertical_face_is_modelled_from_a_tilted_view_and_named_if_seen_from_above(tmp_path):
     design(tmp_path / "wall.obj", run=0)
     tables = {"slope": {"surface": "wall.obj", **SECTION}, "joints": joints(FAR - [0, TIP[1], 0])}
     with pytest.raises(InputError, match=r"at \(512.*, 7461200.0, .* lies over itself.*slope.view"):
-        cut(tables, tmp_path)
+        cut(tables, tmp_path, slope={"view": "0/180"})
     exact = cut(BENCH, slope={"face": "90/180"}, joints=joints(-TIP * [0, 1, 0])).blocks[0]
-    rock = cut(tables, tmp_path, slope={"view": "45/180"})
+    rock = cut(tables, tmp_path)
+    assert "seen square on to 45/180" in rock.notes[0]
     assert rock.blocks[0].volume_m3 == pytest.approx(exact.volume_m3, rel=0.02)
     assert rock.blocks[0].centroid + rock.origin - FAR == pytest.approx(exact.centroid, abs=0.2)
 
@@ -78,6 +81,30 @@ def test_small_holes_and_duplicates_leave_no_mark_but_a_large_hole_is_named(tmp_
         survey(tmp_path, points[from_hole > 4])
 
 
+def test_a_second_surface_is_refused_from_every_view(tmp_path):
+    with pytest.raises(InputError, match="lies over itself, 6.0 m apart"):
+        survey(tmp_path, np.vstack([cloud(1), cloud(1) + [0, 0, 6]]), tolerance_m=0.5)
+
+
+def test_a_wedge_is_freed_at_the_stated_toe_of_a_survey(tmp_path, wedge_m3):
+    under_the_toe = np.array([0, 0, -0.03])
+    with pytest.raises(InputError, match="no block is removable.*slope.toe"):
+        survey(tmp_path, cloud(), under_the_toe)
+    rock = survey(tmp_path, cloud(), under_the_toe, toe=FAR.tolist())
+    assert rock.blocks[0].volume_m3 == pytest.approx(wedge_m3 / 0.9**3, rel=0.03)
+    assert "to pass through the toe" in rock.warnings[0]
+    with pytest.raises(InputError, match="slope.toe: lies 2 m off the survey"):
+        survey(tmp_path, cloud(), toe=(FAR - [0, 0, 2]).tolist())
+
+
+def test_a_loose_tolerance_does_not_bury_a_tip_just_above_the_toe(tmp_path, wedge_m3):
+    points = cloud(0.4) - [0, 0.13, 0]
+    points[:, 2] = 20 * (points[:, 1] / RUN).clip(0, 1)
+    points[:, 2] += 0.04 * np.sin(points[:, 0]) * np.cos(1.3 * points[:, 1])
+    rock = survey(tmp_path, points, TIP / 4, tolerance_m=1.0)
+    assert rock.blocks[0].volume_m3 == pytest.approx(wedge_m3 * (19.5 / 18) ** 3, rel=0.04)
+
+
 def test_two_surveys_give_the_failed_volume(tmp_path, wedge_m3):
     after = cloud()
     levels = [TIP[2] - (after - TIP)[:, :2] @ n[:2] / n[2] for n in upward_normal(*np.transpose(PLANES))]
@@ -86,6 +113,8 @@ def test_two_surveys_give_the_failed_volume(tmp_path, wedge_m3):
     rock = survey(tmp_path, cloud(), after="after.xyz")
     assert rock.failed_volume_m3 == pytest.approx(wedge_m3, rel=0.02)
     assert "The surveys show a failed volume" in rock.notes[-1]
+    higher = survey(tmp_path, cloud(), 3 * TIP, after="after.xyz")
+    assert "the joints do not cut out the rock that failed" in higher.warnings[-1]
 
 
 def test_a_section_off_the_survey_is_told_where_the_survey_lies(tmp_path):
