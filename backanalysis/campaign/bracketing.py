@@ -1,4 +1,4 @@
-"""Strength reduction for a solver that has none: plain runs on scaled strengths, until they bracket the SRF."""
+"""Strength reduction for a solver that has none: plain runs on scaled strengths bracket the SRF."""
 
 from __future__ import annotations
 

@@ -15,7 +15,7 @@ from backanalysis.campaign.solvers import capabilities_of
 from backanalysis.campaign.store import Store, StoredTrial
 from backanalysis.case.parameters import checked_number
 from backanalysis.errors import InputError
-from backanalysis.files.tables import write_table
+from backanalysis.files.tables import FOR_EXCEL, write_table
 from backanalysis.solver import Outcome
 
 TRIALS_FILE = "trials.csv"
@@ -72,7 +72,7 @@ def write_trials(path: Path, store: Store, problem: Problem, trials: Sequence[St
         ]
         for trial in trials
     ]
-    write_table(path, ["run", *walls, "ssr", *keys, *results], rows)
+    write_table(path, ["run", *walls, "ssr", *keys, *results], rows, FOR_EXCEL)
 
 
 def record(path: Path, store: Store, problem: Problem) -> Told:
@@ -93,7 +93,7 @@ def record(path: Path, store: Store, problem: Problem) -> Told:
 
 
 def _new_rows(rows: Sequence[Row], store: Store, problem: Problem) -> list[tuple[Row, StoredTrial | None]]:
-    """Each row that the store lacks, with the trial that it answers, or None for a run of the engineer's own."""
+    """Each row that the store lacks, with the trial that it answers, or None for the engineer's own."""
     trials = store.trials("stage != 'disowned'")
     by_number = {trial.number: trial for trial in trials}
     answers = {trial.id: _answer(store, trial) for trial in trials}

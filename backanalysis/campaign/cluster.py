@@ -79,6 +79,7 @@ def cluster_executor(solvers: Solvers, address: str, jobs: int | None) -> Pool:
     for wall, case in solvers.cases.items():
         if solvers.capabilities[wall].local_only:
             raise InputError(
-                f"{case.source}: the {case.solver.name} solver runs only on this computer; leave out --scheduler"
+                f"{case.source}: the {case.solver.name} solver runs only on this computer; "
+                "leave out --scheduler"
             )
     return Pool(solvers, ClusterCrew(address, jobs))

@@ -81,11 +81,13 @@ def _result(context: Context, finding: Finding, posterior: Posterior | None) -> 
     run = finding.confirmed
     warnings = [*finding.warnings, *(posterior.warnings if posterior else ())]
     for verdict, what in (("error", "failed"), ("inconclusive", "gave no verdict")):
-        left_out = [each for each in context.runs if each.outcome.outcome == verdict and not side(each.outcome)]
+        left_out = [
+            each for each in context.runs if each.outcome.outcome == verdict and not side(each.outcome)
+        ]
         if left_out:
             warnings.append(
-                f"{len(left_out)} of {len(context.runs)} runs {what} and taught nothing; if such runs cluster, "
-                "that part of the ranges is unseen."
+                f"{len(left_out)} of {len(context.runs)} runs {what} and taught nothing; "
+                "if such runs cluster, that part of the ranges is unseen."
             )
     return {
         "version": RESULT_VERSION,

@@ -97,8 +97,9 @@ def confirm(context: Context, route: Route, start: float = 0.5) -> Steps[Finding
         why = f"Run {run.number} gave {_reading(run)}, which is not within {settings.srf_tolerance:g} of 1."
         place = search.after(place, run)
     return Finding(
-        refusal=f"The budget of {settings.max_ssr_runs} SSR runs was spent before one confirmed SRF = 1. {why} "
-        "Raise campaign.max_ssr_runs, or campaign.srf_tolerance if this solver's SRF is noisy or comes in steps.",
+        refusal=f"The budget of {settings.max_ssr_runs} SSR runs was spent before one confirmed SRF = 1. "
+        f"{why} Raise campaign.max_ssr_runs, or campaign.srf_tolerance if this solver's SRF is noisy or "
+        "comes in steps.",
         stopped_by="budget",
     )
 
@@ -120,7 +121,9 @@ def measure_gradient(context: Context, confirmed: Run, importance: Mapping[str, 
         for key in keys[: max(0, min(settings.gradient_runs, left))]
     )
     if requests := list(not_yet_made(context, planned)):
-        context.say("measuring", "SRF = 1 is confirmed; finding how it changes with each input.", len(requests))
+        context.say(
+            "measuring", "SRF = 1 is confirmed; finding how it changes with each input.", len(requests)
+        )
         yield Batch(requests)
 
 

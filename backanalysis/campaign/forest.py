@@ -126,6 +126,7 @@ def forest(context: Context) -> Steps[Finding]:
         sample = balanced
     while True:
         last = sample.history[-1]
+        context.say("narrowing", last["why"] if last["stop"] else _spent(context, last))
         flagged = context.decide("diagnostics", sample.diagnostics)["flagged"]
         found = Finding(importance=last["importance"], stopped_by="rule" if last["stop"] else "budget")
         if not all(check["passed"] for check in last["checks"][:2]):
@@ -195,7 +196,9 @@ def _narrowing(context: Context, sample: Sample) -> dict[str, Any]:
 
 def _overruled(narrowing: Mapping[str, Any], ranges: Mapping[str, Sequence[float]]) -> dict[str, Any]:
     held = {key: value for key, value in narrowing["held"].items() if key not in ranges}
-    return {**narrowing, "ranges": {**narrowing["ranges"], **ranges}, "held": held, "by": "engineer"}
+    held |= {key: low for key, (low, high) in ranges.items() if low == high}
+    searched = {key: ends for key, ends in {**narrowing["ranges"], **ranges}.items() if key not in held}
+    return {**narrowing, "ranges": searched, "held": held, "by": "engineer"}
 
 
 def _proposal(narrowing: Mapping[str, Any], flagged: Mapping[str, str]) -> str:

@@ -58,9 +58,7 @@ def read_rows(path: Path, problem: Problem) -> tuple[list[Row], int]:
         for header in point_headers(name)
     ]
     numeric = ["run", *keys, *_NUMBERS, *points]
-    table = read_table(path, expect=(*numeric, *_WORDS, *_FLAGS))
-    if len(table) > MAX_ROWS:
-        raise InputError(f"{path}: {len(table)} rows; the limit is {MAX_ROWS} at a time")
+    table = read_table(path, expect=(*numeric, *_WORDS, *_FLAGS), max_rows=MAX_ROWS)
     if all(table.find(name) is None for name in ("converged", "srf", "srf_low", "srf_high")):
         table.require("outcome")
     columns = _columns(table, numeric)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -36,13 +37,15 @@ class StoredModel:
     origin: Array
     observed_blocks: frozenset[int] | None
     points: dict[str, Array]
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
 
     @property
     def joint_names(self) -> tuple[str, ...]:
         return tuple(joint["name"] for joint in self.joints)
 
 
-def pack_model(case: Case) -> bytes:
+def pack_model(case: Case, solver_warnings: Sequence[str]) -> bytes:
     model = case.model(coarse=True)
     described = {
         "blocks": [
@@ -55,6 +58,8 @@ def pack_model(case: Case) -> bytes:
         "origin": model.origin,
         "observed_blocks": model.observed_blocks and sorted(model.observed_blocks),
         "points": model.points,
+        "notes": list(model.notes),
+        "warnings": list(dict.fromkeys([*model.warnings, *solver_warnings])),
     }
     return _pack(vars(model.mesh) | {"described": to_json(described)})
 
@@ -83,6 +88,8 @@ def unpack_model(content: bytes) -> StoredModel:
         np.array(described["origin"]),
         frozenset(observed) if observed else None,
         {name: np.array(point) for name, point in described["points"].items()},
+        tuple(described["notes"]),
+        tuple(described["warnings"]),
     )
 
 

@@ -1,4 +1,4 @@
-"""One process's turn at a campaign's folder: start or resume, go as far as it can, and leave the files true."""
+"""One process's turn at a campaign's folder: start or resume, go on, and leave the files true."""
 
 from __future__ import annotations
 
@@ -97,7 +97,7 @@ class Session:
         is_drawn = keeps_runs and self.store.content(MODEL)
         if self._fresh["kind"] == "campaign" and self.problem.case.has_geometry and not is_drawn:
             with suppress(SolverError):  # A computer that cannot mesh can still hand runs to one that can.
-                contents[MODEL] = pack_model(self.problem.case)
+                contents[MODEL] = pack_model(self.problem.case, self._solvers.warnings[MAIN])
 
         def change() -> None:
             if not keeps_runs:

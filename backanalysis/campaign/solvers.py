@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from pydantic import Field
@@ -9,6 +10,7 @@ from pydantic import Field
 from backanalysis.calibration.problem import Problem
 from backanalysis.case import Case
 from backanalysis.errors import InputError
+from backanalysis.events import Event, Note, listening
 from backanalysis.files.settings import Table, validate
 from backanalysis.solver import Adapter, Capabilities, adapter_for, find_adapter
 
@@ -38,14 +40,20 @@ class Solvers:
     def __init__(self, problem: Problem) -> None:
         self.cases = {name: wall.case for name, wall in problem.walls.items()}
         self.capabilities = {name: capabilities_of(case) for name, case in self.cases.items()}
+        self.warnings: dict[str, list[str]] = {name: [] for name in self.cases}
         self._settings = problem.case.campaign
         self._prepared: dict[str, tuple[Adapter, Any]] = {}
 
     def prepared(self, wall: str) -> tuple[Adapter, Any]:
         if wall not in self._prepared:
             adapter = adapter_for(self.cases[wall])
-            self._prepared[wall] = adapter, adapter.prepare(self.cases[wall])
+            with listening(partial(self._keep_warning, wall)):
+                self._prepared[wall] = adapter, adapter.prepare(self.cases[wall])
         return self._prepared[wall]
+
+    def _keep_warning(self, wall: str, event: Event) -> None:
+        if isinstance(event, Note) and event.warning:
+            self.warnings[wall].append(event.text)
 
     def is_manual(self, wall: str) -> bool:
         return self.cases[wall].solver.name == MANUAL

@@ -50,7 +50,8 @@ def status_of(database: Database) -> dict[str, Any]:
     counts = count_runs(database)
     counts["runs"]["pending"] = 0 if result else live.get("pending", 0)
     [(counts["runs"]["spare"],)] = database.rows(
-        "SELECT count(*) FROM trials JOIN attempts ON attempts.id = final WHERE number IS NULL AND verdict != 'error'"
+        "SELECT count(*) FROM trials JOIN attempts ON attempts.id = final "
+        "WHERE number IS NULL AND verdict != 'error'"
     )
     [(seconds,)] = database.rows(f"SELECT total(seconds) {_FINISHED} AND parent IS NULL")
     failed = database.rows(
@@ -119,4 +120,5 @@ def _listed(counts: Mapping[str, int], form: str) -> str:
 
 def _check_line(check: Mapping[str, Any]) -> str:
     value = "none yet" if check["value"] is None else f"{round(check['value'], 2):g}"
-    return f"{'met    ' if check['passed'] else 'not met'}  {check['name']}: {value} (needs {check['threshold']:g})"
+    state = "met" if check["passed"] else "not met"
+    return f"{state:7}  {check['name']}: {value} (needs {check['threshold']:g})"

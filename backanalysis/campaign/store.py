@@ -130,7 +130,8 @@ class Store(Database):
 
     def trials(self, where: str = "1", *values: Any) -> list[StoredTrial]:
         found = self.rows(
-            f"SELECT id, number, parent, parameters, ssr, wall, stage, final FROM trials WHERE {where} ORDER BY id",
+            f"SELECT id, number, parent, parameters, ssr, wall, stage, final FROM trials "
+            f"WHERE {where} ORDER BY id",
             *values,
         )
         return [

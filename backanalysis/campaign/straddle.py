@@ -96,11 +96,15 @@ def _advice(box: Box, best: Run, corner: Array, common: int, count: int) -> str:
     what_next = f"Widen the ranges towards {way} strength" + (f": {', '.join(moves)}." if moves else ".")
     if not side(best.outcome):
         cause = best.outcome.message or best.outcome.outcome
-        return f"The slope {verb} in all {count} runs, and the {far} corner gave no verdict ({cause}). {what_next}"
+        return (
+            f"The slope {verb} in all {count} runs, and the {far} corner gave no verdict ({cause}). "
+            f"{what_next}"
+        )
     srf = "" if best.outcome.srf is None else f", where the SRF is {best.outcome.srf:.3f}"
     return (
-        f"The ranges do not straddle SRF = 1: the slope {verb} in all {count} runs, and at the {far} corner of "
-        f"the ranges{srf}. {what_next} If that is not credible, check the geometry, the water and the fixed values."
+        f"The ranges do not straddle SRF = 1: the slope {verb} in all {count} runs, and at the {far} "
+        f"corner of the ranges{srf}. {what_next} If that is not credible, check the geometry, the water and "
+        "the fixed values."
     )
 
 

@@ -34,16 +34,16 @@ def summarise(runs: Sequence[Run]) -> dict[str, Any]:
     summary = "No run gave a verdict, so the probability of failure is not established."
     if probability is not None:
         summary = (
-            f"Probability of failure {probability:.1%} (90% interval {interval[0]:.1%} to {interval[1]:.1%}): "
+            f"Probability of failure {probability:.1%} "
+            f"(90% interval {interval[0]:.1%} to {interval[1]:.1%}): "
             f"{collapsed} of {collapsed + stable} runs collapsed"
             + (f"; {unknown} more gave no verdict, and widen the interval." if unknown else ".")
         )
     factors = [run.outcome.srf for run in runs if run.outcome.srf is not None]
     percentiles = np.percentile(factors, (5, 50, 95)).tolist() if factors else None
     if percentiles:
-        summary += " SRF over {} runs: median {:.3f}, 5% to 95% {:.3f} to {:.3f}.".format(
-            len(factors), percentiles[1], percentiles[0], percentiles[2]
-        )
+        low, median, high = percentiles
+        summary += f" SRF over {len(factors)} runs: median {median:.3f}, 5% to 95% {low:.3f} to {high:.3f}."
     return {
         "version": SWEEP_VERSION,
         "summary": summary,

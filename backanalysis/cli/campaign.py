@@ -142,9 +142,8 @@ def _show(result: Any) -> None:
         say("\n".join(load_posterior(result.folder).summary()))
     for warning in result.warnings:
         say(f"Warning: {warning}")
-    say(
-        f"{result.runs['plain']} plain and {result.runs['ssr']} SSR runs. Report: {result.folder / 'report.html'}"
-    )
+    say(f"{result.runs['plain']} plain and {result.runs['ssr']} SSR runs.")
+    say(f"Report: {result.folder / 'report.html'}")
     if not result.calibrated:
         raise typer.Exit(ExitCode.NOT_ESTABLISHED)
 

@@ -1,4 +1,4 @@
-"""A random forest for a few dozen rows, where scikit-learn's own spends three quarters of its time on checks."""
+"""A random forest for a few dozen rows, where scikit-learn's own spends most of its time on checks."""
 
 from typing import Any
 

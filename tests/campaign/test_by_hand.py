@@ -137,5 +137,5 @@ def test_results_that_were_not_handed_in_are_not_overwritten(asked, rows):
 
 
 def test_a_table_past_the_limit_is_refused(asked, rows):
-    with pytest.raises(InputError, match=f"limit is {MAX_ROWS}"):
+    with pytest.raises(InputError, match=f"{MAX_ROWS:,}"):
         tell(asked, rows[:1] * (MAX_ROWS + 1))

@@ -10,6 +10,7 @@ from scipy.stats import binomtest
 
 import backanalysis
 from backanalysis.api.campaign import Asked
+from backanalysis.campaign.view import open_campaign
 from backanalysis.errors import InputError
 from tests.campaign.support import (
     CASES,
@@ -118,23 +119,27 @@ def test_status_gives_the_rule_and_the_result(finished, cli):
 
 def test_what_users_and_solvers_write_stays_text_in_spreadsheets(finished, tmp_path):
     assert runs_of(finished)[-1]["moving"] == "wedge slides on =1+1 and <script>Störung 断层"
-    case = write_case(tmp_path, SYMMETRIC.replace('"basal"', '"-Störung"').replace(".basal", '."-Störung"'))
+    case = write_case(tmp_path, SYMMETRIC.replace('"basal"', '"断层"').replace(".basal", '."断层"'))
     asked = backanalysis.ask(tmp_path / "out", case)
     rows = read_csv(asked.path)
-    assert "'-Störung.friction_deg" in rows[0]
+    assert "断层.friction_deg" in rows[0]
     write_csv(asked.path, [row | {"outcome": "error", "message": "=1+1"} for row in rows])
     backanalysis.tell(tmp_path / "out", asked.path)
     assert {row["message"] for row in runs_of(tmp_path / "out")} == {"'=1+1"}
     workbook = openpyxl.load_workbook(backanalysis.ask(tmp_path / "out", out=tmp_path / "trials.xlsx").path)
-    assert {cell.value: cell.data_type for cell in workbook.active[1]}["-Störung.friction_deg"] == "s"
+    assert {cell.value: cell.data_type for cell in workbook.active[1]}["断层.friction_deg"] == "s"
 
 
 def test_a_block_that_never_fails_first_in_the_open_pit_is_no_answer(tmp_path):
     text = (CASES / "open_pit" / "case.toml").read_text(encoding="utf-8")
-    case = write_case(tmp_path, f'{text}[failure]\nblock = "block 2"\n')
+    text = text.replace("friction_deg = [4, 12]", "friction_deg = [20, 25]", 1)
+    seam = '[[joints]]\nname = "seam"\norientation = "10/100"\npoint = [0, 0, 45]\nset = "seam"\n'
+    seam += "[sets.seam]\nfriction_deg = [4, 12]\ncohesion_kpa = 0\n"
+    seam += "normal_stiffness_mpa_m = 500\nstiffness_ratio = 0.1\n"
+    case = write_case(tmp_path, f"{text}{seam}[failure]\npoint = [-40, 15, 25]\n")
     result = backanalysis.run(case, tmp_path / "out", "limit-equilibrium")
-    print(result)
-    assert result.status == "not_established" and "observed one" in result.summary
+    assert result.status == "not_established" and "other than the observed one" in result.summary
+    assert any("boundary" in warning for warning in open_campaign(result.folder).model().warnings)
 
 
 def test_a_sweep_gives_the_share_of_the_range_that_fails(tmp_path):
