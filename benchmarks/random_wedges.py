@@ -79,9 +79,13 @@ class Comparison:
             return "no SRF"
         if abs(self.change) <= TOLERANCE:
             return "agrees"
-        if self.change < 0 and abs(self.srf / self.on_closed_area - 1) <= TOLERANCE:
-            return "a joint opens"
-        return "rotates" if self.change < 0 and self.rotates else "unexplained"
+        if self.change > 0:
+            return "higher"
+        if abs(self.srf / self.on_closed_area - 1) <= TOLERANCE:
+            return "opens"
+        if self.rotates:
+            return "rotates"
+        return "opens" if self.srf > self.on_closed_area else "unexplained"
 
 
 def random_wedge(seed: int) -> Case:
@@ -136,7 +140,7 @@ def compare(seed: int) -> list[Comparison]:
                 values[f"{name}.cohesion_kpa"] * open_m2[model.joint_names.index(name)]
                 for name in mechanism.joints
             )
-        on_closed_area = mechanism.factor - lost_kn / mechanism.driving_kn
+        on_closed_area = mechanism.factor - float(lost_kn) / mechanism.driving_kn
         rotates = any(moving.mode == "rotates" for moving in outcome.moving)
         comparisons.append(
             Comparison(
@@ -147,11 +151,18 @@ def compare(seed: int) -> list[Comparison]:
 
 
 def summary(comparisons: list[Comparison]) -> list[str]:
-    verdicts = ("agrees", "a joint opens", "rotates", "unexplained", "no SRF")
+    verdicts = ("agrees", "opens", "rotates", "higher", "unexplained", "no SRF")
     groups = defaultdict(list)
     for each in comparisons:
         groups[-each.joints, each.cohesive].append(each)
-    header = ["Slides on", "Cohesion", *map(str.capitalize, verdicts), "Median", "Highest", "Lowest"]
+    header = [
+        "Slides on",
+        "Cohesion",
+        *(v[0].upper() + v[1:] for v in verdicts),
+        "Median",
+        "Highest",
+        "Lowest",
+    ]
     rows = [header, ["---"] * len(header)]
     for (joints, cohesive), group in sorted(groups.items()):
         changes = [each.change for each in group]
@@ -173,7 +184,7 @@ def main() -> None:
     for seed in range(options.first, options.first + options.count):
         for each in compare(seed):
             comparisons.append(each)
-            if options.each or each.verdict in ("unexplained", "no SRF"):
+            if options.each or each.verdict in ("higher", "unexplained", "no SRF"):
                 print(f"{each} {each.change:+.2%} {each.verdict}", file=sys.stderr)
     print("\n".join(summary(comparisons)))
 

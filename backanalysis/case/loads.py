@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
-from backanalysis.case.materials import Fraction, Point
+from backanalysis.case.materials import Coordinate, Fraction, Point
 from backanalysis.case.parameters import Parameter, quantity
 from backanalysis.files.settings import Table
 
@@ -37,6 +37,10 @@ class Water(Table):
     def _fill_in(cls, table: Any) -> Any:
         if not isinstance(table, dict):
             return table
+        if table.get("model") == "dry":
+            raise ValueError("for a dry slope, leave the table out")
+        if not isinstance(table.get("pressure_kpa", {}), dict):
+            raise ValueError("pressure_kpa names each wet joint, as in { bedding = 25, fault = [0, 15] }")
         implied = [model for key, model in _WATER_MODEL_OF_KEY.items() if key in table]
         if not implied and "model" not in table and set(table) <= set(cls.model_fields):
             raise ValueError(f"give a model, or one of {', '.join(_WATER_MODEL_OF_KEY)}")
@@ -78,7 +82,7 @@ class Force(Table):
 
 class Surcharge(Table):
     pressure_kpa: Pressure
-    outline: list[tuple[float, float]] = Field(min_length=3, max_length=10_000)
+    outline: list[tuple[Coordinate, Coordinate]] = Field(min_length=3, max_length=10_000)
 
 
 class InitialStress(Table):

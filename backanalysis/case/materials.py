@@ -24,7 +24,7 @@ def _is_an_orientation(text: str) -> str:
 
 
 OrientationText = Annotated[str, AfterValidator(_is_an_orientation)]
-Coordinate = Annotated[float, Field(ge=-1e9, le=1e9)]
+Coordinate = Annotated[float, Field(ge=-1e9, le=1e9, strict=True)]
 Point = tuple[Coordinate, Coordinate, Coordinate]
 Friction = Annotated[Parameter, quantity(0, 89)]
 Cohesion = Annotated[Parameter, quantity(0, 1e6)]
@@ -123,7 +123,7 @@ class RockTable(Table):
     unit_weight_kn_m3: Annotated[Parameter, quantity(5, 80)] | None = None
     young_modulus_gpa: Annotated[Parameter, quantity(1e-3, 1000)] | None = None
     poisson_ratio: Annotated[Parameter, quantity(0, 0.49)] | None = None
-    strength_mpa: float | None = Field(None, gt=0)
+    strength_mpa: float | None = Field(None, gt=0, le=1000, strict=True)
 
     def missing_keys(self, elastic: bool) -> list[str]:
         needed = ["unit_weight_kn_m3", *(("young_modulus_gpa", "poisson_ratio") if elastic else ())]

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+import math
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from backanalysis.case.description import Case
 from backanalysis.case.reading import build_case
@@ -163,10 +164,16 @@ class PublishedCase(Table):
     source: Any = None
     note: Any = None
 
+    @field_validator("expected", mode="before")
+    @classmethod
+    def _quotes_a_factor(cls, expected: Any) -> Any:
+        factor = expected.get("factor_of_safety") if isinstance(expected, dict) else None
+        if type(factor) not in (int, float) or not 0 <= cast(float, factor) < math.inf:
+            raise ValueError(f"factor_of_safety must be a number, not {factor!r:.60}")
+        return expected
+
     @model_validator(mode="after")
     def _every_answer_has_a_band(self) -> PublishedCase:
-        if not isinstance(self.expected.get("factor_of_safety"), float):
-            raise ValueError("expected.factor_of_safety must be a number")
         for key, value in self.expected.items():
             if isinstance(value, float) and key not in self.tolerance:
                 raise ValueError(f"tolerance.{key} is missing")
@@ -183,7 +190,8 @@ class PublishedCase(Table):
 
 
 class _File(Table):
-    description: Any = None
+    model_config = ConfigDict(extra="ignore")
+
     cases: list[PublishedCase] = Field(min_length=1)
 
 

@@ -151,6 +151,8 @@ def _broken_references(case: Case) -> Iterator[str]:
         if joint.set is not None and joint.set not in case.sets:
             known = ", ".join(case.sets) or "none"
             yield f"joints[{number}].set: there is no table [sets.{joint.set}]; the sets are: {known}"
+    if joints and all(joint.tension_crack for joint in joints):
+        yield "joints: all are tension cracks, which have no strength; add the joint that the rock slides on"
     if case.water and joints:
         names = [joint.name for joint in joints]
         for name in case.water.pressure_kpa or ():

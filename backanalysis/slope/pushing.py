@@ -15,6 +15,7 @@ from backanalysis.slope.model import Array, Strength
 from backanalysis.slope.strength import PerFace
 
 _MOST_ITERATIONS = 40
+_OVERSHOOTING_ITERATIONS = 5
 _SETTLED = 1e-5
 _LARGEST_THRUST = 100
 _SIGNS = np.array([-1.0, 1.0])[:, None]
@@ -87,10 +88,12 @@ def weakest_push(pairs: Pairs, loads_kn: Array, laws: list[Strength], below: flo
                 below = float(factor[row])
                 alone_motion = state(rows[[row]], thrust_kn[[row]], shear[rows[[row]]])[1]
                 weakest = Push(int(rows[row]), below, alone_motion)
-        # Shear adds to the factor, so a pair that is too strong without it is left. One whose shear never
-        # settles sticks, and moves as a group.
+        # Shear adds to the factor, so a pair that is too strong without it is left. One whose shear turns its
+        # slip round sticks, and moves as a group.
+        may_govern = (factor < below) | (0 < iteration < _OVERSHOOTING_ITERATIONS)
+        goes_on = slides & ~settled & may_govern & (np.vecdot(wanted, shear[rows]) >= 0)
         shear[rows] += (wanted - shear[rows]) / 2
-        rows = rows[slides & ~settled & ((factor < below) | (iteration > 0))]
+        rows = rows[goes_on]
     return weakest
 
 

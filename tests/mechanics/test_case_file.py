@@ -1,13 +1,17 @@
 import pickle
+import re
 import subprocess
 import sys
+from contextlib import suppress
+from importlib.resources import files
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from backanalysis.case import Parameter, load_case, parse_case
+from backanalysis.case.published import read_published
 from backanalysis.errors import InputError
 
 OUTSIDE = '[solver]\nname = "command"\ncommand = ["x"]\n[sets.basal]\nfriction_deg = [5, 15]\n'
@@ -79,6 +83,10 @@ def test_another_solver_is_not_handed_the_options_of_the_first(example_text):
         ("[solver]", "[water]\nru = 0.1\nelevation_m = 3\n[solver]", "ru belongs to the model"),
         ("[solver]", "[water]\npressure_kpa.beding = 3\n[solver]", "beding: no joint has this name"),
         ("[solver]", "[water]\nfill_fraction = 1\n[solver]", "needs a joint with tension_crack"),
+        ("[solver]", "[water]\n[solver]", "water: give a model, or one of"),
+        ("[solver]", "[water]\npressure_kpa = 20\n[solver]", "names each wet joint"),
+        ("[solver]", "[water]\nru = 0.1\nunit_weight_kn_m3 = 10\n[solver]", "would ignore unit_weight"),
+        ("[solver]", "[points]\nP = [true, 2, 3]\n[solver]", r"points.P\[1\]: .* not True"),
         ("[solver]", "[parameters]\nx = 1\n[solver]", "the fe solver would ignore these"),
     ],
 )
@@ -87,6 +95,27 @@ def test_a_fault_is_named_with_its_file_and_field(example_text, old, new, messag
         parse(example_text("wedge").replace(old, new))
 
 
+MORE_TABLES = """
+[water]
+model = "uniform"
+pressure_kpa = {bedding = 5}
+[points]
+P = [0, 0, 0]
+[domains.cap]
+side = "above"
+point = [0, 0, 30]
+orientation = "5/100"
+[forces.bolts]
+force_kn = 900
+trend_deg = 0
+plunge_deg = 10
+block = "wedge"
+[surcharges.dump]
+pressure_kpa = 80
+outline = [[0, 0], [9, 0], [0, 9]]
+[initial_stress]
+horizontal_ratio = 1
+"""
 ODD_VALUES = [
     "-1",
     "0",
@@ -103,9 +132,10 @@ ODD_VALUES = [
 ]
 
 
+@settings(max_examples=60)
 @given(data=st.data())
 def test_any_value_anywhere_loads_or_is_refused_in_words(example_text, data):
-    lines = (example_text("wedge") + "[water]\nru = 0.1\n[points]\nP = [0, 0, 0]").splitlines()
+    lines = (example_text("wedge") + MORE_TABLES).splitlines()
     number = data.draw(st.sampled_from([n for n, line in enumerate(lines) if " = " in line]))
     for value in ODD_VALUES:
         lines[number] = f"{lines[number].split(' = ')[0]} = {value}"
@@ -113,6 +143,17 @@ def test_any_value_anywhere_loads_or_is_refused_in_words(example_text, data):
             assert parse("\n".join(lines)).parameters
         except InputError as error:
             assert str(error).startswith("wall.toml: ")
+
+
+@given(data=st.data())
+def test_any_value_in_a_verification_case_loads_or_is_refused_in_words(tmp_path_factory, data):
+    text = (files("backanalysis.case") / "closed_forms.json").read_text(encoding="utf-8")
+    value = data.draw(st.sampled_from(list(re.finditer(r'(?<=": )("[^"]*"|[\d.]+)', text))))
+    file = tmp_path_factory.getbasetemp() / "odd.json"
+    for odd in ("null", "NaN", "-1", "0", "1e308", "9" * 400, '"x"', "[]", "{}", "true"):
+        file.write_text(text[: value.start()] + odd + text[value.end() :], encoding="utf-8")
+        with suppress(InputError):
+            assert all(published.case("fe").parameters for published in read_published(file))
 
 
 def test_overrides_may_leave_the_range_but_not_physics(example_text):

@@ -65,4 +65,4 @@ def test_the_pair_has_the_two_wedge_solution_though_it_could_stand_as_one(floor_
 
 def test_finite_elements_find_the_same_pair():
     rigid, meshed = (backanalysis.solve(wall(5, solver), ssr=True) for solver in ("limit-equilibrium", "fe"))
-    assert meshed.srf == pytest.approx(rigid.srf, rel=0.02)
+    assert meshed.srf == pytest.approx(rigid.srf, rel=0.005)

@@ -6,6 +6,7 @@ import pytest
 
 import backanalysis
 from backanalysis.case import parse_case
+from benchmarks.random_wedges import compare
 
 # Cohesionless joints, since a joint that opens in part would lose cohesion in the meshed model alone.
 LOADED_WEDGE = """
@@ -72,3 +73,11 @@ def test_finite_elements_match_limit_equilibrium_under_every_load_at_once():
 def test_loads_move_with_the_model_to_map_coordinates():
     far = srf("limit-equilibrium", x=650_000, y=7_500_000, z=1200)
     assert far == pytest.approx(srf("limit-equilibrium"), rel=2e-4)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_random_wedge_agrees_unless_it_opens_or_rotates(seed):
+    frictional, cohesive = compare(seed)
+    assert frictional.joints == 2 - seed % 2
+    assert frictional.verdict == "agrees"
+    assert cohesive.verdict in ("agrees", "opens", "rotates") and cohesive.change > -0.12
