@@ -115,8 +115,10 @@ class Figure:
                 if axis.get_scale() == "log":  # The usual labels are mathtext, which is switched off.
                     axis.set_major_formatter("{x:g}")
                     axis.set_minor_formatter(LogFormatter())
+            figure.draw_without_rendering()  # Axes of fixed aspect need two passes of layout, and no more.
             for target in targets:
                 figure.savefig(target)
+                figure.set_layout_engine("none")
 
     def image(self) -> str | None:
         """A data address for a picture, or None for a drawing that the browser makes."""

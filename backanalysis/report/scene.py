@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from backanalysis.report.charts import GRID, INK, Spec, base_layout, colour_scale, draw_legend, literal
+from backanalysis.report.depth_buffer import DepthBuffer, counted
 from backanalysis.slope.model import Array
 
 if TYPE_CHECKING:
@@ -17,7 +18,8 @@ if TYPE_CHECKING:
 
 ROCK = "#d9d4ca"
 CONTOURS = ("#e4e6e8", "#fbeaa6", "#fdd069", "#fca844", "#f57a2f", "#e04a26", "#b81f2a", "#7a0c2e")
-PIECES_ACROSS = 90
+PIXELS_ACROSS = 1200
+MARGIN_PIXELS = 12
 
 _TAG: Spec = {
     "arrowprops": {"arrowstyle": "-", "lw": 0.6},
@@ -130,69 +132,61 @@ class Scene:
         from matplotlib.collections import LineCollection
         from matplotlib.colors import ListedColormap, Normalize
         from matplotlib.patches import Patch
+        from scipy.ndimage import minimum_filter
 
         frame = self._frame()
         seen = np.concatenate([surface.points for surface in self.surfaces]) @ frame.T
-        corner, piece = seen.min(axis=0), np.ptp(seen, axis=0).max() / PIECES_ACROSS
-        triangles = [(surface.points @ frame.T - corner)[surface.triangles] for surface in self.surfaces]
+        pixel = np.ptp(seen[:, :2], axis=0).max() / PIXELS_ACROSS
+        corner = seen.min(axis=0) - MARGIN_PIXELS * pixel
+        columns, rows, _ = (np.ptp(seen, axis=0) / pixel).astype(int) + 2 * MARGIN_PIXELS
+        triangles = [((each.points @ frame.T - corner) / pixel)[each.triangles] for each in self.surfaces]
         scale = ScalarMappable(Normalize(0, self._peak()), ListedColormap(CONTOURS))
         label = f"Metres, seen from {self.view_from_deg % 360:03.0f}°"
         axes = figure.add_subplot(aspect="equal", yticks=[], xlabel=label)
         axes.spines["left"].set_visible(False)
-        axes.add_collection(_painted(self.surfaces, triangles, scale, piece))
-        opaque = [
-            each for each, surface in zip(triangles, self.surfaces, strict=True) if surface.opacity == 1
-        ]
+        image, nearness = _painted(self.surfaces, triangles, scale, (rows, columns))
+        axes.imshow(
+            image,
+            origin="lower",
+            extent=(-pixel / 2, (columns - 0.5) * pixel, -pixel / 2, (rows - 0.5) * pixel),
+        )
+        behind = pixel * (minimum_filter(nearness, 3) - 1)  # A line on a surface must not be hidden by it.
         for edges in self.edges:
-            pieces = _shortened(edges.segments @ frame.T - corner, piece / 2)
-            shown: Any = pieces[_visible(pieces.mean(axis=1), np.concatenate(opaque), piece / 50), :, :2]
+            pieces = _shortened(edges.segments @ frame.T - corner, 5 * pixel)
+            middles = pieces.mean(axis=1)
+            column, row = np.rint(middles[:, :2] / pixel).astype(int).clip(0, [columns - 1, rows - 1]).T
+            shown: Any = pieces[middles[:, 2] >= behind[row, column], :, :2]
             axes.add_collection(
                 LineCollection(shown, color=edges.colour, lw=0.3 * edges.width, capstyle="round")
             )
         for text, point in self.labels:
             x, y, _ = frame @ point - corner
             axes.annotate(text, (x, y), (0, 22), textcoords="offset points", ha="center", size=8, **_TAG)
-        axes.autoscale_view()
         if any(surface.values is not None for surface in self.surfaces):
-            figure.colorbar(scale, ax=axes, label=self.scale_label, shrink=0.7)
+            figure.colorbar(scale, ax=axes, label=self.scale_label, shrink=0.7, panchor=False)
         parts: list[Surface | Edges] = [*self.surfaces, *self.edges]
         draw_legend(figure, [(Patch(color=part.colour), part.name) for part in parts if part.name])
 
 
-def _painted(surfaces: Sequence[Surface], triangles: Sequence[Array], scale: Any, piece: float) -> Any:
-    """Triangles from back to front. Large ones are cut small first, or their order would be wrong."""
-    from matplotlib.collections import PolyCollection
-    from matplotlib.colors import to_rgba
+def _painted(
+    surfaces: Sequence[Surface], triangles: Sequence[Array], scale: Any, shape: tuple[int, int]
+) -> tuple[Array, Array]:
+    """The picture, and how near the solid surfaces are at each pixel. Translucent ones are laid on last."""
+    from matplotlib.colors import to_rgb
 
-    shapes, fills = [], []
-    for surface, corners in zip(surfaces, triangles, strict=True):
-        if surface.values is None:
-            pieces = _subdivided(corners, piece)
-            fill = np.tile(to_rgba(surface.colour, surface.opacity), (len(pieces), 1))
-        else:
-            pieces = _subdivided(np.dstack([corners, surface.values[surface.triangles]]), piece)
-            fill = scale.to_rgba(pieces[:, :, 3].mean(axis=1), surface.opacity)
-        fill[:, :3] *= _light(pieces[:, :, :3])[:, None]
-        shapes.append(pieces[:, :, :3])
-        fills.append(fill)
-    order = np.argsort(np.concatenate(shapes)[:, :, 2].mean(axis=1))
-    outlines: Any = np.concatenate(shapes)[order, :, :2]
-    return PolyCollection(outlines, fc=np.concatenate(fills)[order], lw=0, antialiased=False, rasterized=True)
-
-
-def _visible(points: Array, triangles: Array, margin: float) -> Array:
-    """Whether no triangle lies more than `margin` in front of each point. Depth is the third coordinate."""
-    flat = np.dstack([triangles[:, :, :2], np.ones((len(triangles), 3))])
-    facing = np.abs(np.linalg.det(flat)) > margin**2 / 100
-    to_weights, depths = np.linalg.inv(flat[facing]), triangles[facing, :, 2]
-    low, high = flat[facing, :, 0].min(axis=1), flat[facing, :, 0].max(axis=1)
-    visible = np.ones(len(points), dtype=bool)
-    for strip in filter(len, np.array_split(np.argsort(points[:, 0]), 1 + len(points) // 50)):
-        near = (high >= points[strip[0], 0]) & (low <= points[strip[-1], 0])
-        weights = np.c_[points[strip, :2], np.ones(len(strip))] @ to_weights[near]
-        in_front = (weights * depths[near, None]).sum(axis=2) > points[strip, 2] + margin
-        visible[strip] = ~((weights >= -1e-9).all(axis=2) & in_front).any(axis=0)
-    return visible
+    image, solid = np.ones((*shape, 3), dtype=np.float32), np.full(shape, -np.inf)
+    for surface, corners in sorted(zip(surfaces, triangles, strict=True), key=lambda pair: -pair[0].opacity):
+        buffer = DepthBuffer(corners, shape)
+        covered, in_front = buffer.seen >= 0, buffer.nearness > solid
+        colours = np.array(to_rgb(surface.colour))
+        if surface.values is not None:
+            values = buffer.interpolated(surface.values[surface.triangles])
+            colours = scale.to_rgba(values[in_front[covered]])[:, :3]
+        lit = colours * _light(corners)[buffer.seen[in_front], None]
+        image[in_front] += surface.opacity * (lit - image[in_front])
+        if surface.opacity == 1:
+            solid = np.maximum(solid, buffer.nearness)
+    return np.rint(255 * image).astype(np.uint8), solid
 
 
 def _xyz(vector: Array) -> dict[str, float]:
@@ -210,24 +204,10 @@ def _lines(edges: Edges) -> Spec:
     return lines | {"name": literal(edges.name), "showlegend": bool(edges.name), "hoverinfo": "skip"}
 
 
-def _subdivided(corners: Array, longest: float) -> Array:
-    """Halve each triangle's longest side until none exceeds `longest`. Extra columns are interpolated."""
-    done = [corners[:0]]
-    while len(corners):
-        sides = np.linalg.norm((np.roll(corners, -1, axis=1) - corners)[:, :, :3], axis=2)
-        small = sides.max(axis=1) <= longest
-        done.append(corners[small])
-        turned = (sides[~small].argmax(axis=1)[:, None] + np.arange(3)) % 3
-        a, b, c = np.take_along_axis(corners[~small], turned[:, :, None], axis=1).transpose(1, 0, 2)
-        corners = np.concatenate([np.stack([a, (a + b) / 2, c], 1), np.stack([(a + b) / 2, b, c], 1)])
-    return np.concatenate(done)
-
-
 def _shortened(segments: Array, longest: float) -> Array:
     steps = segments[:, 1] - segments[:, 0]
     counts = 1 + (np.linalg.norm(steps, axis=1) // longest).astype(int)
-    owner = np.repeat(np.arange(len(segments)), counts)
-    place = np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
+    owner, place = counted(counts)
     shares = (place[:, None] + [0, 1]) / counts[owner, None]
     return segments[owner, :1] + shares[:, :, None] * steps[owner, None]
 

@@ -1,6 +1,7 @@
 """The head of the report: the answer, what it assumes, and each parameter's part in it."""
 
 import tomllib
+from collections.abc import Sequence
 from typing import Any
 
 from backanalysis.calibration import Posterior
@@ -77,7 +78,7 @@ def _srf(campaign: Campaign) -> str:
     return f"{result['srf']:.3f}"
 
 
-def headline(campaign: Campaign, posterior: Posterior | None) -> list[Part]:
+def headline(campaign: Campaign, posterior: Posterior | None, of_model: Sequence[str]) -> list[Part]:
     result, outcomes = campaign.result or {}, campaign.status["outcomes"]
     tiles: list[tuple[Any, ...]] = []
     if result.get("calibrated"):
@@ -96,7 +97,7 @@ def headline(campaign: Campaign, posterior: Posterior | None) -> list[Part]:
         f"and {others:,} with no verdict" if others else f"solver time {duration(campaign.status['seconds'])}"
     )
     tiles.append(("Stable / collapsed", f"{outcomes['stable']:,} / {outcomes['collapsed']:,}", note))
-    warnings = [*(result.get("warnings") or ()), *_outside_the_intervals(result)]
+    warnings = [*(result.get("warnings") or ()), *_outside_the_intervals(result), *of_model]
     return [Tiles(tiles), *map(Callout, dict.fromkeys(warnings))]
 
 

@@ -19,21 +19,21 @@ def current_posterior(campaign: Campaign) -> Posterior | None:
 
 def campaign_report(campaign: Campaign) -> Page:
     posterior, result = current_posterior(campaign), campaign.result or {}
-    diagnostics = campaign.latest("diagnostics")
+    diagnostics, model = campaign.latest("diagnostics"), campaign.model()
     surrogates = learning.forest_scores(diagnostics) if diagnostics else []
     surrogates += learning.posterior_surrogates(posterior) if posterior else []
     importance = (
         learning.importance(diagnostics) if diagnostics else learning.shares(result.get("importance"))
     )
     sections = [
-        Section("", answer.headline(campaign, posterior)),
+        Section("", answer.headline(campaign, posterior, model.warnings if model else ())),
         Section("Assumptions", [Bullets(answer.assumptions(campaign, posterior))]),
         Section("Parameters", [answer.parameter_table(campaign, posterior)]),
-        Section("The model", model_parts(campaign)),
+        Section("The model", model_parts(campaign, model)),
         Section(
             "The calibrated set", calibrated_set(posterior, result.get("calibrated")) if posterior else []
         ),
-        Section("The runs", runs.against_leading_input(campaign) + runs.confirming_runs(campaign)),
+        Section("The runs", runs.against_leading_input(campaign, posterior) + runs.confirming_runs(campaign)),
         Section("What matters", importance),
         Section("Stopping", progress.stopping(campaign)),
         Section("Surrogates", surrogates),

@@ -13,6 +13,7 @@ from backanalysis.report.charts import (
     GREY,
     ORANGE,
     PALETTE,
+    RED,
     Axis,
     Bars,
     Chart,
@@ -28,6 +29,8 @@ LEAST_HELD_OUT = 4
 LOWEST_SCORE = -1.5  # R² has no floor, and an early one would flatten the rest.
 MAX_INPUTS = 12
 MAX_SHAP_ROWS = 400
+
+_SHADE_KEY = (Points([np.nan], [np.nan], "Input low", BLUE), Points([np.nan], [np.nan], "Input high", RED))
 
 Record = dict[str, Any]
 
@@ -144,12 +147,12 @@ def importance(diagnostics: Record) -> list[Part]:
             [Bars(range(len(order)), values, errors=errors)],
             height=height,
         )
-        swarm = Chart(Axis(f"Effect on {effect}"), y, [Rule(x=0), _swarm(found, order)], height=height)
+        swarm = Chart(
+            Axis(f"Effect on {effect}"), y, [Rule(x=0), _swarm(found, order), *_SHADE_KEY], height=height
+        )
         caption = f"Permutation importance for {target}, with standard errors. The dummy input is pure noise."
         parts.append(Figure(f"importance_{model}", bars, caption))
-        caption = (
-            f"SHAP values for {target}, one dot a run: blue where the input is low, red where it is high."
-        )
+        caption = f"SHAP values for {target}, one dot a run."
         parts.append(Figure(f"shap_{model}", swarm, caption))
     return parts
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from backanalysis.campaign.pictures import StoredModel
 from backanalysis.campaign.view import Campaign
 from backanalysis.report.charts import INK, Layer, Points
 from backanalysis.report.model_drawing import (
@@ -17,21 +18,21 @@ from backanalysis.report.model_drawing import (
     joints_figure,
     overall_face,
 )
-from backanalysis.report.page import Figure, Part
+from backanalysis.report.page import Bullets, Figure, Part
 from backanalysis.report.stereonet import great_circle, poles, project, stereonet, wedge_zone
 from backanalysis.slope.kinematics import intersection
 
 
-def model_parts(campaign: Campaign) -> list[Part]:
-    model, field = campaign.model(), campaign.field()
+def model_parts(campaign: Campaign, model: StoredModel | None) -> list[Part]:
+    field = campaign.field()
     parts: list[Part] = []
     if model is None:
-        parts.append(
-            "The geometry, rock and loads are those of the solver's own model, which is not drawn here."
-        )
+        parts.append("No geometry is stored with these runs, so the model is not drawn here.")
     else:
         moving = [movement["block"] for movement in (campaign.result or {}).get("moving") or ()]
-        parts += [blocks_figure(model, moving), block_table(model), joints_figure(model)]
+        parts += [blocks_figure(model, moving), block_table(model)]
+        parts += [Bullets(model.notes)] if model.notes else []
+        parts.append(joints_figure(model))
         parts.append(_stereonet(model, model.joints))
     if field is not None:
         parts.append(displacement_figure(field, model))
@@ -62,7 +63,7 @@ def _stereonet(model: Model, joints: Sequence[dict[str, Any]]) -> Figure:
         ]
         layers.append(Points(*project(plunge, trend), "Intersections", INK, "diamond", 8, labels))
     caption = (
-        f"The joints and their poles, with the mean of the steep ground ({face[0]:.0f}/{face[1]:03.0f}) "
-        "as the face. Lower hemisphere, equal area."
+        "The joints and their poles (dots), with the mean of the steep ground "
+        f"({face[0]:.0f}/{face[1]:03.0f}) as the face. Lower hemisphere, equal area."
     )
     return Figure("stereonet", stereonet(layers), caption)

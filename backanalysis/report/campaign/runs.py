@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from backanalysis.calibration import Posterior
 from backanalysis.campaign.records import describe_movement
 from backanalysis.campaign.strategy import Run
 from backanalysis.campaign.view import Campaign
@@ -30,6 +31,7 @@ from backanalysis.report.page import Figure, Grid, Part
 
 MAX_DRAWN = 2000
 NARROW_BRACKET = 0.005
+Z_90 = 1.645
 MAX_LISTED = 40
 MAX_CONFIRMING = 16
 MAX_COLUMNS = 6
@@ -37,7 +39,7 @@ _PURPOSES = {"confirm": "search", "gradient": "sensitivity"}
 MARKS = {"stable": (BLUE, "circle"), "collapsed": (RED, "cross"), "inconclusive": (GREY, "square")}
 
 
-def against_leading_input(campaign: Campaign) -> list[Part]:
+def against_leading_input(campaign: Campaign, posterior: Posterior | None = None) -> list[Part]:
     runs = [run for run in campaign.runs if not run.wall and run.stage != "bracketing"]
     runs = [run for run in runs if run.outcome.outcome in MARKS]
     if not runs or not campaign.ranges:
@@ -51,7 +53,7 @@ def against_leading_input(campaign: Campaign) -> list[Part]:
     figures = [
         _displacement(drawn, key, trend, campaign.flagged),
         _convergence(drawn, key, trend, campaign.flagged),
-        _srf(with_srf, key, campaign),
+        _srf(with_srf, key, campaign, posterior.profiles.get(key, ()) if posterior else ()),
     ]
     return [figure for figure in figures if figure]
 
@@ -123,33 +125,42 @@ def _convergence(runs: Sequence[Run], key: str, trend: dict[str, Any], flagged: 
     return Figure("convergence_against_input", chart, caption)
 
 
-def _srf(runs: Sequence[Run], key: str, campaign: Campaign) -> Figure | None:
+def _srf(
+    runs: Sequence[Run], key: str, campaign: Campaign, profile: Sequence[Sequence[float]]
+) -> Figure | None:
     if not runs:
         return None
     result, drawn = campaign.result or {}, sorted(runs[-MAX_DRAWN:], key=lambda run: run.parameters[key])
     x = Axis(label(key), _padded([*campaign.ranges[key], *(run.parameters[key] for run in drawn)]))
-    bottom, top = _padded([0.95, 1.05, *(run.outcome.srf for run in drawn)])
+    bottom, top = _padded([0.95, 1.05, *(run.outcome.srf for run in drawn), *(row[1] for row in profile)])
     layers: list[Layer] = [Rule(y=1, label="SRF = 1")]
     if interval := (result.get("intervals") or {}).get(key):
         layers.append(Band(interval, [bottom] * 2, [top] * 2, "90% interval", SKY))
+    if profile:
+        places, middle, error = np.transpose(profile)
+        layers.append(
+            Band(places, middle * np.exp(-Z_90 * error), middle * np.exp(Z_90 * error), colour=GREY)
+        )
+        layers.append(Line(places, middle, "Surrogate", INK, width=1.5))
     confirming = [run for run in drawn if run.number == result.get("confirming_run")]
     alike = [run for run in drawn if confirming and _differ_only_in(key, run, confirming[0])]
-    if len(alike) > 1:
-        places, factors = [run.parameters[key] for run in alike], [run.outcome.srf for run in alike]
-        layers.append(Line(places, np.array(factors), "Other inputs as confirmed", marked=True))
     caption = f"The solver's SRF against {name(key)}."
+    if profile:
+        caption += " The line is the surrogate, with its 90% band, and other inputs at their medians."
+    if len(alike) > 1:
+        layers.append(_points(alike, key, [run.outcome.srf for run in alike], name="Only this input changed"))
     if others := [run for run in drawn if run not in alike]:
         layers.append(
             _points(
                 others,
                 key,
                 [run.outcome.srf for run in others],
-                name="SSR runs",
+                name="Other SSR runs" if alike else "SSR runs",
                 colour=GREY if alike[1:] else BLUE,
             )
         )
         if not all(_differ_only_in(key, run, drawn[0]) for run in drawn):
-            caption += " Other inputs differ between the separate dots too."
+            caption += " Other inputs differ between some runs too."
     style = {"name": "Confirming run", "colour": GREEN, "symbol": "diamond", "size": 12, "opacity": 1}
     layers += [_points([run], key, [run.outcome.srf], **style) for run in confirming]
     return Figure("srf_against_input", Chart(x, Axis("SRF", (bottom, top)), layers), caption)
