@@ -1,6 +1,6 @@
 """Solver runs, errors and coverage of the active strategy, beside the paper's random forest.
 
-    python -m benchmarks.calibration [wedge modes pit pit-fe two-failures] [--seeds 20] [--forest]
+    python -m benchmarks.calibration [wedge modes pit two-failures] [--seeds 20] [--forest]
 
 Everything is synthetic, and the limit-equilibrium first guess is off. The truth is the same solver's SRF
 at uniform draws over the ranges; the forest trains on some of those draws and is scored on the others.
@@ -32,7 +32,7 @@ from backanalysis.solver import Capabilities, Outcome, Trial, adapter_for
 RIGID = "limit-equilibrium"
 TRUTHS_PER_SEED = 10
 FORECAST_RUNS = 60
-TRUE_SRFS = {RIGID: 16384, "fe": 384}
+TRUE_SRFS = {RIGID: 16384, "fe": 1024}
 
 
 def wedge_text(
@@ -58,8 +58,7 @@ def problems():
     return {
         "wedge": (wedge_text(*textbook), RIGID, wedge_text(*textbook, height=15)),
         "modes": (wedge_text(*lifting) + "[water]\nru = [0, 0.3]\n", RIGID, wedge_text(*lifting, height=80)),
-        "pit": (pit, RIGID, wet_pit),
-        "pit-fe": (pit.replace("[solver]", "[solver]\nmesh_size_m = 60"), "fe", wet_pit),
+        "pit": (pit.replace("[solver]", "[solver]\nmesh_size_m = 60"), "fe", wet_pit),
     }
 
 
@@ -213,7 +212,7 @@ def measure_forest(solver, ahead, truth, seed):
 
 
 def symmetric_wedge(dip, height, friction, cohesion):
-    """The factor of safety on joints that dip 35 degrees to each side of a 70 degree face, under a flat top."""
+    """The factor of safety on joints turned 35 degrees each way from a 70 degree face with a flat top."""
     dip, turn, face, friction = np.radians([dip, 35, 70, friction])
     plunge = np.arctan(np.tan(dip) * np.cos(turn))
     depth = height * (1 / np.tan(plunge) - 1 / np.tan(face))
@@ -288,7 +287,7 @@ def show(columns):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("names", nargs="*", default=["wedge", "modes", "pit", "two-failures"])
+    parser.add_argument("names", nargs="*", default=["wedge", "modes", "two-failures"])
     parser.add_argument("--seeds", type=int, default=3, help="docs/calibration.md uses 20")
     parser.add_argument("--draws", type=int, help="solver runs behind the truth")
     parser.add_argument("--forest", action="store_true", help="score the forest strategy's posterior instead")

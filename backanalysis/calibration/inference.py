@@ -120,10 +120,10 @@ class Inference:
         )
 
     def _profiles(self, median: Array) -> Iterator[tuple[str, tuple[tuple[float, ...], ...]]]:
-        failure = self.on_walls[0]
+        failure, (low, high) = self.on_walls[0], self.problem.bounds
         for key, column in failure.wall.columns.items():
             points = np.tile(median, (_PROFILE_POINTS, 1))
-            points[:, column] = np.linspace(*self.problem.bounds[:, column], _PROFILE_POINTS)
+            points[:, column] = np.linspace(low[column], high[column], _PROFILE_POINTS)
             srf, sd = failure.predict(points)
             srf = np.maximum(srf, 0.01)
             yield key, tuple(map(tuple, np.column_stack([points[:, column], srf, sd / srf]).tolist()))

@@ -31,7 +31,7 @@ def movements(problem: Problem) -> list[Movement]:
             raise InputError(f"{where}.point: {wall.case.source} has no {measured.point!r} under [points]")
         if not wall.case.is_outside and wall.case.initial_stress is None:
             raise InputError(
-                f"{where}: {wall.case.source} needs [initial_stress]; without it the model's displacements are "
+                f"{where}: {wall.case.source} needs [initial_stress]; without it the displacements are "
                 "those of switching on gravity, which no survey measures"
             )
         distance = measured.displacement_m

@@ -72,7 +72,7 @@ class Posterior(Table):
     edges: dict[str, Literal["low", "high"]] = {}
     warnings: tuple[str, ...] = ()
     effective_draws: int = 0
-    draws: dict[str, Any] = Field({}, exclude=True, repr=False)
+    draws: dict[str, Any] = Field(default={}, exclude=True, repr=False)
 
     def set_draws(self, name: str) -> dict[str, Array]:
         """One set's parameters by their short keys, such as `friction_deg`, fixed ones included."""
@@ -86,7 +86,7 @@ class Posterior(Table):
         cohesion, friction = (self.draws.get(f"{name}.{key}") for key in ("cohesion_kpa", "friction_deg"))
         if cohesion is None or friction is None:
             return None
-        places = np.linspace(*np.quantile(cohesion, [0.005, 0.995]), _BAND_POINTS)
+        places = np.linspace(np.quantile(cohesion, 0.005), np.quantile(cohesion, 0.995), _BAND_POINTS)
         ends = []
         for offset in cohesion - places[:, None]:
             # Nearby draws count most, and are slid along the band's slope so that it does not widen them.

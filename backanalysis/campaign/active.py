@@ -43,7 +43,7 @@ def complete_evidence(context: Context) -> Steps[None]:
 
 
 def heed_evidence(context: Context, finding: Finding) -> Steps[Finding]:
-    """Replace a set that was confirmed with an eye on the failure alone, if the other evidence is against it."""
+    """Replace a set that was confirmed for the failure alone, if the other evidence is against it."""
     planner, run = Planner(context), finding.confirmed
     if run is None or _heeds_all(context) or not context.case.evidence.has_observations:
         return finding

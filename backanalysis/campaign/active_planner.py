@@ -167,7 +167,7 @@ class Planner:
         return None if row is None else failure.wall.values(row)
 
     def is_off_centre(self, parameters: Mapping[str, float]) -> bool:
-        """Whether the other observations fit a typical draw of the calibrated set better than these values."""
+        """Whether the other observations fit a typical calibrated draw better than these values."""
         (failure, *_), rng = self._caught_up()
         draws = self._draws(rng)
         placed = draws.copy()
