@@ -12,26 +12,32 @@ from benchmarks.random_walls import CAUSES, attempt
 from cases.surveyed_pit import build as surveyed_pit
 from tests.conftest import ROOT
 from tests.geometry.slopes import BENCH, joint, write_case
+from tests.geometry.test_surveys import cloud
+from tests.geometry.test_surveys import joints as surveyed_joints
 
 WALL = {
     "slope": {"face": "70/180", "benches": 2, "bench_height_m": 10, "berm_width_m": 3, "toe": [0, 0, 0]},
     "joints": [*BENCH["joints"], joint("back", "80/170", [0, 16, 20])],
+    "solver": {"mesh_size_m": 8},
 }
 
 
-def placed(tables, turn_deg=0.0, shift=(0, 0, 0)):
+def turning(turn_deg):
     cos, sin = np.cos(np.radians(turn_deg)), np.sin(np.radians(turn_deg))
+    return np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
 
+
+def placed(tables, turn_deg=0.0, shift=(0, 0, 0)):
     def moved(key, value):
-        if key in ("toe", "point"):
-            return (np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]]) @ value + shift).tolist()
+        if key in ("toe", "point", "centre"):
+            return (turning(turn_deg) @ value + shift).tolist()
         if key in ("face", "orientation"):
             dip, direction = value.split("/")
             return f"{dip}/{(float(direction) + turn_deg) % 360}"
         return value
 
     slope, *joints = ({k: moved(k, v) for k, v in t.items()} for t in (tables["slope"], *tables["joints"]))
-    return {"slope": slope, "joints": joints}
+    return tables | {"slope": slope, "joints": joints}
 
 
 VARIANTS = {
@@ -54,6 +60,18 @@ def test_place_bearing_order_and_a_millimetre_leave_the_srf_alone(tmp_path, solv
     assert changes == pytest.approx(dict.fromkeys(VARIANTS, 0), abs=0.005)
 
 
+def test_moving_and_turning_a_rough_survey_with_its_joints_leaves_the_srf_alone(tmp_path):
+    points = cloud(1)
+    points[:, 2] += np.random.default_rng(0).normal(0, 0.1, len(points))
+    slope = {"surface": "wall.xyz", "centre": [0, 10, 10], "size_m": [60, 50]}
+    factors = []
+    for turn_deg, shift in ((0, (0, 0, 0)), (217.3, (500_000, 7_500_000, 3_000))):
+        np.savetxt(tmp_path / "wall.xyz", points @ turning(turn_deg).T + shift, fmt="%.3f")
+        tables = placed({"slope": slope, "joints": surveyed_joints(0)}, turn_deg, shift)
+        factors.append(srf(tables, tmp_path, "limit-equilibrium"))
+    assert factors[1] == pytest.approx(factors[0], rel=0.005)
+
+
 @pytest.mark.parametrize("seed", [9, 10, 12, 21, 99, 118])
 def test_a_random_wall_solves_or_is_refused_with_a_known_cause(tmp_path, seed):
     result = attempt(seed, "limit-equilibrium", tmp_path)
@@ -69,15 +87,19 @@ def test_the_surveyed_example_has_the_volume_that_its_later_survey_lacks(tmp_pat
     assert not rock.warnings
 
 
-def test_a_real_outcrop_cut_by_its_mapped_fractures_meshes_and_solves(shared, tmp_path):
-    folder, centre = shared("data/lastoni_rock_face"), [276774.5, 5151643.8, 2387.5]
+def test_a_real_outcrop_cut_by_its_mapped_fractures_solves_alike_on_both_solvers(shared, tmp_path):
+    # One of the few places where the mapped fractures free a wedge. The four longest there run right through.
+    folder, centre = shared("data/lastoni_rock_face"), [276772, 5151642, 2387.6]
     mapped = pd.read_excel(folder / "Fit_Lastoni_fractures_traces.xlsx")
-    nearby = mapped[np.hypot(mapped.Xcenter - centre[0], mapped.Ycenter - centre[1]) < 2]
+    nearby = mapped[np.hypot(mapped.Xcenter - centre[0], mapped.Ycenter - centre[1]) < 1.2]
     joints = [
         joint(f"F{row.Index}", f"{row.Dip}/{row.DipDirection}", [row.Xcenter, row.Ycenter, row.Zcenter])
-        for row in nearby.nlargest(10, "Radius").itertuples()
+        for row in nearby.nlargest(4, "Radius").itertuples()
     ]
-    slope = {"surface": str(folder / "Lastoni_Pointcloud_3cm.txt"), "centre": centre, "size_m": [6, 3.2]}
-    outcome = backanalysis.solve(write_case({"slope": slope, "joints": joints}, tmp_path), solver="fe")
-    assert outcome.outcome == "stable"
-    assert 0 < outcome.max_displacement_m < 1e-3
+    slope = {"surface": str(folder / "Lastoni_Pointcloud_3cm.txt"), "centre": centre, "size_m": [2, 2]}
+    tables = {"slope": slope | {"tolerance_m": 0.05}, "joints": joints, "solver": {"mesh_size_m": 0.15}}
+    rigid, elastic = (
+        backanalysis.solve(write_case(tables, tmp_path), True, solver, {"all.cohesion_kpa": 0.5})
+        for solver in ("limit-equilibrium", "fe")
+    )
+    assert elastic.srf == pytest.approx(rigid.srf, rel=0.01)
