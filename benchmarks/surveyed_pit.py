@@ -48,10 +48,7 @@ def main() -> None:
     print("| Step | Seconds | Peak memory (GB) |\n| --- | --- | --- |")
     for step, (seconds, gigabytes) in steps.items():
         print(f"| {step} | {seconds:.0f} | {gigabytes:.2f} |")
-    runs = result["runs"]
-    print(
-        f"\n{result['status']}: SRF {result['srf']:.4f} after {runs['plain']} plain and {runs['ssr']} SSR runs"
-    )
+    print("\n{status}: SRF {srf:.4f} after {runs[plain]} plain and {runs[ssr]} SSR runs".format(**result))
 
 
 if __name__ == "__main__":

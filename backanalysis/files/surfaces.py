@@ -68,8 +68,9 @@ def read_surface(path: Path, units: str | None = None) -> Surface:
     _check_count(path, len(surface.triangles), MAX_TRIANGLES, "triangles")
     if len(surface.points) < 3:
         raise InputError(f"{path}: holds no surface; it needs triangles, or at least three points")
-    if not (np.abs(surface.points) < MAX_COORDINATE).all():
-        raise InputError(f"{path}: a coordinate is not a number, or is over {MAX_COORDINATE:.0e}")
+    if not (is_sound := (np.abs(surface.points) < MAX_COORDINATE).all(axis=1)).all():
+        point = surface.points[is_sound.argmin()].tolist()
+        raise InputError(f"{path}: a coordinate of {point} is not a number, or is over {MAX_COORDINATE:.0e}")
     if surface.triangles.size and not 0 <= surface.triangles.min() <= surface.triangles.max() < len(
         surface.points
     ):
