@@ -1,4 +1,4 @@
-"""Screening a synthetic pit with four sets and 1,000 draws: time, memory, and error against direct evaluation.
+"""A synthetic pit with four sets and 1,000 draws: time, memory, and error against direct evaluation.
 
 Run as `python -m benchmarks.screening_speed [CELLS ...]`. Each size runs in a process of its own.
 """
@@ -30,8 +30,8 @@ SETS = {
     "c": ("55/300", 28, 60),
 }
 STUDY = 'dem = "pit.tif"\n[screening]\nunit_weight_kn_m3 = 25\nru = {ru}\n' + "".join(
-    f'[screening.sets.{name}]\norientation = "{orientation}"\nscatter_deg = 6\npersistence_m = {persistence}\n'
-    f"friction_deg = [{friction}, {friction + 6}]\ncohesion_kpa = [5, 30]\n"
+    f'[screening.sets.{name}]\norientation = "{orientation}"\nscatter_deg = 6\n'
+    f"persistence_m = {persistence}\nfriction_deg = [{friction}, {friction + 6}]\ncohesion_kpa = [5, 30]\n"
     for name, (orientation, friction, persistence) in SETS.items()
 )
 WAYS = {

@@ -10,7 +10,7 @@ from backanalysis.files.settings import validate
 
 
 def calibrate_first(table: Mapping[str, Any], source: str, folder: Path, out: Path) -> Path | None:
-    """Run or resume the campaign of `[screening] case` in `out`, and give its folder; None if there is none."""
+    """Run or resume the campaign of `[screening] case`, if there is one, in `out`, and give its folder."""
     if "case" not in table:
         return None
     from backanalysis.susceptibility.screening.settings import ScreeningSettings

@@ -60,8 +60,8 @@ def _sectors(result: Screening) -> Iterator[Part]:
         for rank, sector in enumerate(result.forecast.sectors, start=1)
     ]
     caption = (
-        f"Ranked by probability times volume. Each sector is judged by the wall that is worse than {JUDGED_AT:.0%} "
-        "of it, at the scale where that product is largest. sectors.csv holds all three scales."
+        "Ranked by probability times volume. Each sector is judged by the wall that is worse than "
+        f"{JUDGED_AT:.0%} of it, at the scale where that product is largest; sectors.csv holds all three."
     )
     yield Grid((*headers, "Also"), rows, caption)
 
@@ -86,7 +86,7 @@ def _steepest(result: Screening) -> Iterator[Part]:
         (scale, criterion) for scale, (_, criterion) in enumerate(result.settings.criterion) if criterion
     ]
     if not criteria:
-        yield "State your acceptance criterion under [screening.criterion] in a study file to get these angles."
+        yield "State your acceptance criterion under [screening.criterion] to get these angles."
         return
     rows = []
     for sector in result.forecast.sectors:
@@ -94,8 +94,8 @@ def _steepest(result: Screening) -> Iterator[Part]:
         rows.append((sector.name, *(_angle(walls.get(scale)) for scale, _ in criteria), _remarks(sector)))
     terms = [f"{SCALES[scale]}, {criterion}" for scale, criterion in criteria]
     caption = (
-        "Toe-to-crest angles at today's heights, for sliding blocks only: where these allow any angle, the rock "
-        f"mass or toppling sets the limit. Criteria: {'; '.join(terms)}."
+        "Toe-to-crest angles at today's heights, for sliding blocks only: where these allow any angle, "
+        f"the rock mass or toppling sets the limit. Criteria: {'; '.join(terms)}."
     )
     yield Grid(("Sector", *(SCALES[scale].capitalize() for scale, _ in criteria), "Also"), rows, caption)
 
@@ -157,7 +157,7 @@ def _calibration(result: Screening) -> Iterator[Part]:
         Points([now.probability for _, now, _ in changed], places, "Calibrated", BLUE),
     ]
     axes = Axis("Probability of failure", (-0.03, 1.03)), Axis("", categories=tuple(names))
-    caption = "The same walls and joints, with strength from the case's original ranges and from the calibrated set."
+    caption = "The same walls and joints, with the case's original ranges and with the calibrated set."
     yield Figure(
         "screening_calibration", Chart(*axes, layers, height=110 + 24 * len(changed)), caption, wide=True
     )

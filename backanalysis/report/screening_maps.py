@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -23,7 +24,8 @@ if TYPE_CHECKING:
     from matplotlib.image import AxesImage
 
 UNKNOWN = "#4d4d5c"
-_SCENE_POINTS = 45_000
+_SCENE_POINTS = 50_000
+_LOOKING_DOWN_DEG, _ASIDE_DEG = 38, 20
 _MARKED = 3
 _PANEL_IN = 4.2
 
@@ -39,13 +41,12 @@ def scenario_picture(result: Screening) -> Picture:
 
 def pit_scene(result: Screening) -> Scene:
     """Seen from across the pit, facing the worst sector."""
-    grid = _grid(result)
-    step = grid.step_for(_SCENE_POINTS)
-    heights, probability = (
-        result.forecast.heights[::step, ::step],
-        result.forecast.probability[::step, ::step],
-    )
-    x, y = grid.thinned(step).centres(*np.indices(heights.shape))
+    grid, forecast = _grid(result), result.forecast
+    rows, columns = _around_walls(forecast)
+    step = math.ceil(math.sqrt(len(rows) * len(columns) / _SCENE_POINTS))
+    shown = np.ix_(rows[::step], columns[::step])
+    heights, probability = forecast.heights[shown], forecast.probability[shown]
+    x, y = grid.centres(*np.broadcast_arrays(*shown))
     points = np.column_stack([x.ravel(), y.ravel(), np.nan_to_num(heights.ravel(), nan=np.nanmin(heights))])
     index = np.arange(heights.size).reshape(heights.shape)
     a, b, c, d = (
@@ -58,9 +59,32 @@ def pit_scene(result: Screening) -> Scene:
     if not is_known.all():
         used, unknown = np.unique(triangles[~is_known], return_inverse=True)
         surfaces.append(Surface(points[used], unknown.reshape(-1, 3), "No data", UNKNOWN))
-    worst = result.forecast.sectors[0].worst if result.forecast.sectors else None
-    view_from_deg = worst.direction_deg if worst else 180.0
-    return Scene(surfaces, scale_label="Probability of failure", view_from_deg=view_from_deg)
+    worst = forecast.sectors[0]
+    places = [("Back-analysed failure", failure.centroid.coords[0]) for failure in result.calibrated_on]
+    places += [(f"Worst: {worst.name}", worst.centre)] if worst.unstable else []
+    labels = [(text, points[np.hypot(*(points[:, :2] - place).T).argmin()]) for text, place in places]
+    return Scene(
+        surfaces,
+        scale_label="Probability of failure",
+        scale_max=1,
+        view_from_deg=worst.worst.direction_deg + _ASIDE_DEG if worst.worst else 180.0,
+        elevation_deg=_LOOKING_DOWN_DEG,
+        labels=labels[-_MARKED:],
+        height=560,
+    )
+
+
+def _around_walls(outlook: Outlook) -> tuple[Array, Array]:
+    """The rows and columns that hold the pit, without the level ground around it."""
+    north, east = np.gradient(outlook.heights)
+    slope = np.nan_to_num(np.hypot(north, east))
+    is_steep = slope >= 0.2 * np.quantile(slope, 0.99)
+    spans = []
+    for has_wall in (is_steep.any(1), is_steep.any(0)):
+        first, last = np.flatnonzero(has_wall)[[0, -1]]
+        spare = 2 + (last - first) // 25
+        spans.append(np.arange(max(first - spare, 0), min(last + spare + 1, len(has_wall))))
+    return spans[0], spans[1]
 
 
 def _draw_forecast(result: Screening, figure: Figure) -> None:

@@ -61,6 +61,10 @@ def joint_set(orientation, friction_deg, cohesion_kpa=0, **more):
     return {"orientation": orientation, "friction_deg": friction_deg, "cohesion_kpa": cohesion_kpa, **more}
 
 
+def fault(name, orientation, point=(0, 0, 0), **more):
+    return {"name": name, "orientation": orientation, "point": list(point), "set": "basal"} | more
+
+
 def wedge_sets(friction_deg=20, **more):
     return {
         "basal": joint_set("45/105", friction_deg, 10, **more),

@@ -95,8 +95,6 @@ def _require_calibrated(campaign: Campaign) -> None:
             f"{campaign.folder}: the calibration was not established, so no map is drawn from it. {why}"
         )
     if state == "swept":
-        raise InputError(
-            f"{campaign.folder}: a sweep calibrates nothing; give the folder of `backanalysis run`"
-        )
+        raise InputError(f"{campaign.folder}: a sweep calibrates nothing; use `backanalysis run`")
     if state != "calibrated":
         raise InputError(f"{campaign.folder}: this campaign has not finished. {why}")

@@ -79,7 +79,7 @@ def calibrations_of(domains: Sequence[Domain]) -> list[Calibration]:
 
 
 def on_grid(points: list[tuple[float, float]], grid: Grid) -> Array:
-    """Points typed in the DEM's own coordinates, which may be feet or degrees, in those of its working grid."""
+    """From the DEM's own coordinates, which may be feet or degrees, to those of its working grid."""
     typed = np.reshape(points, (-1, 2))
     if grid.file_crs in (None, grid.crs):
         return typed

@@ -21,7 +21,8 @@ from backanalysis.slope.planes import Plane
 
 MOST_FAULTS_ON_A_BLOCK = 4
 
-_SEARCH_CELLS = 40_000
+# The search is as fine as this many cells allow, shared among the ways of choosing faults and sides.
+_SEARCH_WORK, _SEARCH_CELLS = 40_000_000, (40_000, 1_000_000)
 _BLOCK_CELLS = 60_000
 _LEAST_CELLS = 6
 # Stands in for a vertical fault, which has no height over a cell.
@@ -96,14 +97,16 @@ def fault_groups(faults: Sequence[Fault]) -> list[tuple[int, ...]]:
 
     meets = np.array([[meet(first, second) for second in faults] for first in faults])
     groups = (
-        g for size in range(2, MOST_FAULTS_ON_A_BLOCK + 1) for g in combinations(range(len(faults)), size)
+        g for size in range(1, MOST_FAULTS_ON_A_BLOCK + 1) for g in combinations(range(len(faults)), size)
     )
     # One fault, the base, meets all the rest; two sides need not meet each other.
     return [group for group in groups if meets[np.ix_(group, group)].all(1).any()]
 
 
 def find_pieces(dem: Dem, faults: Sequence[Fault], groups: Sequence[tuple[int, ...]]) -> Iterator[Piece]:
-    ground = _Ground.of(dem, slice(None), slice(None), _SEARCH_CELLS)
+    choices = sum(2 ** len(group) - 1 for group in groups)
+    cells = int(np.clip(_SEARCH_WORK / max(choices, 1), *_SEARCH_CELLS))
+    ground = _Ground.of(dem, slice(None), slice(None), cells)
     levels = [ground.level(fault.plane) for fault in faults]
     step = round(ground.cell_m / dem.grid.cell_m)
     for done, group in enumerate(groups, start=1):

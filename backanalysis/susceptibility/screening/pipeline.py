@@ -71,9 +71,9 @@ def screen(
     forecast, layers = pit.outlook("Forecast", site, conditions)
     if not any(sector.walls for sector in forecast.sectors):
         raise InputError(
-            f"{dem.source}: no wall could be screened. A wall is at least {settings.walls.least_height_m:g} m "
-            f"high and {settings.walls.least_dip_deg:g} degrees steep, with its crest and toe on the DEM; "
-            "check the DEM's extent and the unit of its heights"
+            f"{dem.source}: no wall could be screened. A wall is at least "
+            f"{settings.walls.least_height_m:g} m high and {settings.walls.least_dip_deg:g} degrees steep, "
+            "with its crest and toe on the DEM; check the DEM's extent and the unit of its heights"
         )
     make_room()
     pit.write(forecast, layers, out)

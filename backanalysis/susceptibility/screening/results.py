@@ -88,7 +88,8 @@ class Screening:
         if self.settings.calibrated_on is None and failures > len(self.calibrated_on):
             text = (
                 "A failure behind the calibration has no known place on this DEM. If the inventory holds it, "
-                "it flatters the mechanics' score: give its place as screening.calibrated_on, or [] if it does not."
+                "it flatters the mechanics' score: give its place as screening.calibrated_on, "
+                "or [] if it does not."
             )
             emit(Note(text, warning=True))
         probability = self.layers["probability"]
@@ -114,8 +115,8 @@ class Screening:
         worst = sectors[0].worst if sectors else None
         if unstable_m2 and worst and worst.now.mechanism and worst.now.probability > 0:
             return (
-                f"Worst sector: {sectors[0].name}. Probability of failure {percent(worst.now.probability)} at "
-                f"{SCALES[worst.scale]} scale, by {described(worst.now.mechanism)} of about "
+                f"Worst sector: {sectors[0].name}. Probability of failure {percent(worst.now.probability)} "
+                f"at {SCALES[worst.scale]} scale, by {described(worst.now.mechanism)} of about "
                 f"{rounded(worst.now.volume_m3):,.0f} m3."
             )
         if unstable_m2:

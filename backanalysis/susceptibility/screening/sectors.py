@@ -101,7 +101,7 @@ def divide(
 
 @dataclass(frozen=True)
 class Judge:
-    """Judges the sectors of one domain. `uncalibrated` is its rock with strengths from the original ranges."""
+    """Judges the sectors of one domain. `uncalibrated` is its rock under the original ranges."""
 
     terrain: Terrain
     grid: Grid
