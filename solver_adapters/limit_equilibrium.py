@@ -44,6 +44,8 @@ class LimitEquilibriumAdapter(Adapter):
                 "be too high. Confirm it with the fe solver."
             )
             emit(Note(text, warning=True))
+        # One run works out the geometry that all later ones share, here and in every worker.
+        _outcome(rigid, Trial(case.midpoint()))
         return rigid
 
     def inspect(self, case: Case, prepared: RigidBlocks) -> list[str]:

@@ -123,7 +123,7 @@ def _check_blocks(rigid: RigidBlocks, checked: Checked) -> None:
         for block in mechanism.blocks
     }
     if len(first) == 2:
-        for body, other, verb in ((*first, "pushing"), (*first[::-1], "pushed by")):
+        for body, other, verb in zip(first, first[::-1], ("pushing", "pushed by"), strict=True):
             names = " and ".join(model.blocks[block].name for block in other.blocks)
             modes |= dict.fromkeys(body.blocks, (f"{_describe_mechanism(body)}, {verb} {names}", body.factor))
     if (hinge := rigid.toppling(midpoint)) and modes.get(hinge.block, ("", None))[1] != 0:
@@ -145,7 +145,7 @@ def _check_blocks(rigid: RigidBlocks, checked: Checked) -> None:
         )
         if not low <= 1 <= high:
             wanted = "weaker joints or greater loads" if low > 1 else "stronger joints or smaller loads"
-            checked.warnings.append(f"The ranges may never give SRF = 1. A failure needs {wanted}.")
+            checked.warnings.append(f"The ranges may never give SRF = 1; widen them towards {wanted}.")
 
 
 def _describe_mechanism(mechanism: Mechanism) -> str:

@@ -145,13 +145,16 @@ class SlopeModel:
             raise self._fault(field, f"lies {distances.min():.1f} m outside the modelled rock")
         return int(self.mesh.ground_face_block[distances.argmin()])
 
-    def _outline(self, name: str) -> Remembered:
+    def _polygon(self, surcharge: str) -> Any:
         import shapely
 
-        outline = shapely.Polygon(np.array(self.case.surcharges[name].outline) - self.origin[:2])
+        return shapely.Polygon(np.array(self.case.surcharges[surcharge].outline) - self.origin[:2])
+
+    def _outline(self, name: str) -> Remembered:
+        outline = self._polygon(name)
         if not outline.is_valid:
             raise self._fault(f"surcharges.{name}.outline", "crosses itself, or encloses no area")
-        if not shapely.multipoints(self.mesh.points[:, :2]).convex_hull.intersection(outline).area:
+        if not _overlaps(outline, self.mesh.points[self.mesh.ground_faces, :2]):
             raise self._fault(f"surcharges.{name}.outline", "lies outside the model")
         return Remembered(partial(_covers, outline))
 
@@ -179,6 +182,10 @@ class SlopeModel:
         for name, block in self._forced_blocks.items():
             if not is_loose[block]:
                 yield f"forces.{name}: acts on {self.blocks[block].name}, which is not loose."
+        tops = mesh.points[mesh.ground_faces[is_loose[mesh.ground_face_block]], :2]
+        for name in case.surcharges:
+            if not _overlaps(self._polygon(name), tops):
+                yield f"surcharges.{name}: rests on no loose block."
         lowest_m = self.origin[2] + mesh.points[mesh.tets[is_loose[mesh.tet_block]], 2].min(initial=np.inf)
         if case.water and case.water.elevation_m and case.water.elevation_m.high <= lowest_m:
             yield f"water.elevation_m: the loose blocks are dry; their lowest point is at {lowest_m:z.1f} m."
@@ -195,6 +202,12 @@ def _covers(outline: Any, points: Array) -> Array:
     import shapely
 
     return shapely.contains_xy(outline, points[:, 0], points[:, 1])
+
+
+def _overlaps(outline: Any, triangles: Array) -> bool:
+    import shapely
+
+    return bool(shapely.intersects(outline, shapely.polygons(triangles)).any())
 
 
 def _distances(triangles: Array, point: Array) -> Array:

@@ -65,8 +65,23 @@ def test_check_describes_and_draws_the_block_and_prices_the_strategies(cli, wedg
     done = cli("check", wedge, *RIGID)
     assert done.returncode == 0
     assert "slides on bedding and fault" in done.stdout and "active" in done.stdout
+    assert "14,715" in done.stdout and "SRF: 1.06" in done.stdout
     assert "Warning" not in done.stdout
     assert wedge.with_suffix(".model.html").stat().st_size > 1000
+
+
+def test_check_warns_when_the_ranges_cannot_explain_a_failure(wedge):
+    wedge.write_text(wedge.read_text().replace("[10, 30]", "[35, 45]"))
+    checked = backanalysis.check(wedge, "limit-equilibrium")
+    assert ["towards weaker joints" in warning for warning in checked.warnings] == [True]
+
+
+def test_check_warns_of_slivers_the_boundary_and_a_weaker_block(example_text):
+    corner = '[[joints]]\nname = "corner"\norientation = "50/100"\npoint = [-85, 0, 84]\nset = "steep"\n'
+    text = example_text("open_pit") + corner + "[failure]\npoint = [-54.6, 21, 39.6]"
+    checked = backanalysis.check(parse_case(text, "pit", Path()), "limit-equilibrium")
+    for expected in ("Slivers", "boundary", "not the weakest"):
+        assert any(expected in warning for warning in checked.warnings)
 
 
 @pytest.mark.parametrize(("size_m", "is_refined"), [(10, True), (500, False)])

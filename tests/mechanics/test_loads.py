@@ -155,6 +155,7 @@ def test_a_load_that_misses_the_model_is_refused(section, tables, message):
             '[domains.clay]\nside = "below"\npoint = [0, 0, 5]\nstrength_mpa = 0.8',
             "domains.clay: stresses reach",
         ),
+        ("[surcharges.s]\npressure_kpa = 9\noutline = [[-9, 36], [9, 36], [0, 99]]", "rests on no loose"),
         ("[sets.spare]\nfriction_deg = 9\ncohesion_kpa = 0", "sets.spare: no joint belongs"),
         ("[seismic]\ncoefficient_g = 0.1\ntrend_deg = 0", "makes the slope safer"),
         ("[forces.bolt]\nforce_kn = 900\ntrend_deg = 180\nplunge_deg = 0", "makes the slope less safe"),
