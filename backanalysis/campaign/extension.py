@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from backanalysis.calibration.problem import Problem
+from backanalysis.case.campaign import CampaignSettings
 from backanalysis.errors import InputError
 from backanalysis.files.settings import parse_toml
 
@@ -111,7 +112,7 @@ def _entries(start: Mapping[str, Any]) -> dict[str, Any]:
     """Every value that the case states, so that comments, order and spelled-out defaults are no change."""
     data = parse_toml(start["text"], start["source"])
     data["solver"] = data.get("solver", {}) | {"name": start["solver"]}
-    data["campaign"] = start["settings"]
+    data["campaign"] = CampaignSettings().model_dump() | start["settings"]  # An earlier release had fewer.
     return dict(_flattened(data, ""))
 
 

@@ -21,6 +21,7 @@ from tests.campaign.support import (
     runs_of,
     set_faults,
     wait_until,
+    wedge_case,
 )
 
 
@@ -98,12 +99,22 @@ def test_a_missing_licence_uses_up_no_retry_but_ends_the_campaign():
     assert not policy.is_final(1, refused, retries=0) and "no seat" in policy.reason_to_stop()
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def cluster():
     distributed = pytest.importorskip("distributed")
     loopback = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", **loopback) as found:
         yield found
+
+
+def test_a_mesh_travels_to_the_cluster(tmp_path, cluster):
+    case = wedge_case(tmp_path, solver='name = "fe"\nmesh_size_m = 60')
+    for name, scheduler in (("here", None), ("there", cluster.scheduler_address)):
+        backanalysis.sweep(
+            case, 8, tmp_path / name, ssr=True, jobs=2 if scheduler else 1, scheduler=scheduler
+        )
+    here, there = ([float(row["srf"]) for row in runs_of(tmp_path / name)] for name in ("here", "there"))
+    assert there == pytest.approx(here, rel=1e-3)
 
 
 def test_a_dask_worker_killed_mid_run_changes_nothing(tmp_path, cluster, unbroken):

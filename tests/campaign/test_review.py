@@ -7,6 +7,7 @@ import pytest
 import backanalysis
 from backanalysis.campaign.strategy import Ruling
 from backanalysis.campaign.view import open_campaign
+from backanalysis.cli.campaign import _prompt
 from backanalysis.errors import InputError, WaitingForUser
 from tests.campaign.support import COHESION, FRICTION, runs_of, wedge_case
 
@@ -83,3 +84,12 @@ def test_a_ruling_that_cannot_be_followed_is_refused(out, ranges, cause):
     with pytest.raises(InputError, match=cause):
         backanalysis.review(out, ranges)
     assert backanalysis.status(out)["review"]
+
+
+def test_in_a_terminal_it_asks_until_it_understands(monkeypatch, capsys):
+    proposal = {"subject": "answer", "text": "SRF 1.", "ranges": {}}
+    replies = iter(["yes please", f"{FRICTION}=15,22; {COHESION}=6", "20", " Accept "])
+    monkeypatch.setattr("typer.prompt", lambda text: next(replies))
+    assert _prompt(proposal) == Ruling({FRICTION: (15, 22), COHESION: (6, 6)})
+    assert "write it as" in capsys.readouterr().out
+    assert [_prompt(proposal), _prompt(proposal)] == [Ruling(more_runs=20), Ruling()]
