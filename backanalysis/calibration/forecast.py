@@ -20,6 +20,7 @@ LEAST_RUNS = 8
 # Runs fail more often near collapse, so a forecast from the survivors of many would be too hopeful.
 _MOST_LOST = 0.1
 _DECISIVE_BOUND = 1.3
+_LEAST_SHOWN = 0.001
 
 
 @dataclass(frozen=True)
@@ -51,16 +52,17 @@ class Forecast:
             return [f"Not established: {self.refusal}"]
         spread = "{1:.2f} (90% interval {0:.2f} to {2:.2f})".format
         low, high = self.probability_interval
+        probability = self.probability_of_failure or 0.0
+        shown = f"{probability:.1%}" if probability >= _LEAST_SHOWN else f"under {_LEAST_SHOWN:.1%}"
         error = self.surrogate_error
         filled = f", and a surrogate good to {error:.1g} for the other draws" if error else ""
         return [
-            f"Probability of failure: {self.probability_of_failure:.1%} "
-            f"(with sampling and surrogate error: {low:.1%} to {high:.1%})",
+            f"Probability of failure: {shown} (with sampling and surrogate error: {low:.1%} to {high:.1%})",
             f"SRF: {spread(*self.srf)}, with a model error of {self.model_error:.1%}",
             f"SRF as computed, without model error: {spread(*self.computed_srf)}",
             f"From the back-analysis: {', '.join(self.calibrated)}",
             f"From the forecast case: all else, and its water: {self.water}",
-            f"Based on {self.runs} solver runs{filled}.",
+            f"Solver runs: {self.runs}{filled}.",
             *(f"Warning: {warning}" for warning in self.warnings),
         ]
 
@@ -93,7 +95,8 @@ class Transfer:
         case = self._wall.case
         is_stated = "model_error" in case.evidence.model_fields_set
         model_error = case.evidence.model_error if is_stated else self._posterior.model_error
-        blank = Forecast(len(runs), model_error, tuple(self._shared), _water(case))
+        solved = len({tuple(run.parameters.values()) for run in runs})
+        blank = Forecast(solved, model_error, tuple(self._shared), _water(case))
         found = np.array([_srf(run) for run in runs])
         if (lost := int(np.isnan(found).sum())) > _MOST_LOST * len(runs):
             why = next(run.outcome.message or run.outcome.outcome for run in runs if np.isnan(_srf(run)))
@@ -143,6 +146,8 @@ class Transfer:
             yield f"{case.source} has no [water], so this forecast is for a dry wall."
         if others := [name for name in case.sets if name not in self._posterior.sets]:
             yield f"Not calibrated, so taken from the forecast case: the sets {', '.join(others)}."
+        if assumed := [key for key in self._shared if self._posterior.fixed.get(key) and not is_elastic(key)]:
+            yield f"Held fixed in the back-analysis, so their doubt is left out: {', '.join(assumed)}."
         for key in self._posterior.unconstrained:
             is_carried = key in self._shared and not is_elastic(key) and np.ptp(srf) > 0
             if is_carried and np.corrcoef(self._draws[key][kept], srf)[0, 1] ** 2 > 0.25:

@@ -67,6 +67,14 @@ def test_only_matching_sets_are_carried_and_never_the_water(back_analysis):
 def test_a_safe_wall_keeps_an_upper_bound_on_its_probability(back_analysis):
     found = forecast(back_analysis[1], case_of(), exact(lambda values: 3 * plane(values)))
     assert found.probability_of_failure < 1e-9 < 5e-4 < found.probability_interval[1] < 5e-3
+    assert "under 0.1%" in found.summary()[0]
+
+
+def test_a_strength_that_was_assumed_is_not_passed_off_as_calibrated():
+    case = case_of("[sets.basal]\nfriction_deg = [15, 40]\ncohesion_kpa = 20\n")
+    posterior = calibrate(Problem.of(case), play(case, exact(plane))[1], 1)
+    (warning,) = forecast(posterior, case_of(), exact(planned)).warnings
+    assert "Held fixed" in warning and "basal.cohesion_kpa" in warning
 
 
 def test_many_lost_runs_give_no_forecast(back_analysis):
