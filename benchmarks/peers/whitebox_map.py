@@ -25,21 +25,24 @@ def write_factors(folder):
         paths.append(str(folder / f"{name}.tif"))
         env.write_raster(raster, paths[-1], {"compress": False})
 
+    def window(name):
+        return {"filter_size_x": WINDOWS[name], "filter_size_y": WINDOWS[name]}
+
     dem = env.read_raster(str(Path("dem.tif").resolve()))
-    slope, aspect = env.terrain.slope(dem), env.terrain.aspect(dem).to_radians()
+    slope, aspect = env.terrain.slope(input=dem), env.terrain.aspect(input=dem).to_radians()
     save("elevation", dem)
     save("slope", slope)
     save("east", aspect.sin())
     save("north", aspect.cos())
-    save("plan_curvature", env.terrain.plan_curvature(dem))
-    save("profile_curvature", env.terrain.profile_curvature(dem))
-    save("relief", env.remote_sensing.range_filter(dem, WINDOWS["near"], WINDOWS["near"]))
-    for name, size in WINDOWS.items():
-        save(f"position_{name}", env.terrain.difference_from_mean_elevation(dem, size, size))
-        save(f"slope_{name}", env.remote_sensing.mean_filter(slope, size, size))
-    area = env.hydrology.fd8_flow_accum(env.hydrology.fill_depressions(dem))
+    save("plan_curvature", env.terrain.plan_curvature(input=dem))
+    save("profile_curvature", env.terrain.profile_curvature(input=dem))
+    save("relief", env.remote_sensing.range_filter(input=dem, **window("near")))
+    for name in WINDOWS:
+        save(f"position_{name}", env.terrain.difference_from_mean_elevation(input=dem, **window(name)))
+        save(f"slope_{name}", env.remote_sensing.mean_filter(input=slope, **window(name)))
+    area = env.hydrology.fd8_flow_accum(dem=env.hydrology.fill_depressions(dem=dem))
     save("catchment_area", area.log10())
-    save("twi", env.hydrology.wetness_index(area, slope))
+    save("twi", env.hydrology.wetness_index(sca=area, slope=slope))
     return paths
 
 

@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import psutil
 from pydantic import PositiveFloat
 
 from backanalysis.case import PHYSICS, Case, SlopeModel
+from backanalysis.errors import InputError, SolverError
 from backanalysis.files.settings import Table, validate
 from backanalysis.solver import Adapter, Capabilities, Session
+from solver_adapters.fe import size
 
 
 class Options(Table):
@@ -21,10 +24,25 @@ class FiniteElementAdapter(Adapter):
         return Capabilities(ssr=True, physics=frozenset(PHYSICS))
 
     def prepare(self, case: Case) -> SlopeModel:
-        return case.model(validate(Options, case.solver.options, case.source, "solver").mesh_size_m)
+        model = case.model(validate(Options, case.solver.options, case.source, "solver").mesh_size_m)
+        if (count := size.unknowns(model.mesh)) > size.MOST_UNKNOWNS:
+            raise InputError(
+                f"{case.source}: solver.mesh_size_m: {model.mesh_size_m:g} m gives about {count:,} unknowns, "
+                f"and the limit is {size.MOST_UNKNOWNS:,}; use a larger size"
+            )
+        return model
+
+    def worker_bytes(self, prepared: SlopeModel) -> int:
+        return size.session_bytes(prepared.mesh)
 
     @contextmanager
     def open(self, prepared: SlopeModel) -> Iterator[Session]:
         from solver_adapters.fe.session import FiniteElementSession
 
+        needed, free = self.worker_bytes(prepared), psutil.virtual_memory().available
+        if needed > max(free, 1e9):
+            raise SolverError(
+                f"This mesh needs about {needed / 1e9:.1f} GB and {free / 1e9:.1f} GB is free; "
+                f"close other programs, or raise solver.mesh_size_m from {prepared.mesh_size_m:g} m."
+            )
         yield FiniteElementSession(prepared)

@@ -28,5 +28,5 @@ class Balance:
         return self._unknowns @ np.abs(force)
 
     def net(self, force: Array) -> Array:
-        """The size of the resultant force and of the moment over the block's radius; 0 for a supported block."""
+        """The size of the resultant force, and moment over radius; 0 for a supported block."""
         return np.sqrt(self._motions @ (self._rigid @ force) ** 2)

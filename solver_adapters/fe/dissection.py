@@ -5,7 +5,7 @@ import numpy as np
 from backanalysis.slope.model import Array
 
 CELLS_PER_LEAF = 60
-_DIRECTIONS = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, -1, 0], [1, 0, 1], [1, 0, -1], [0, 1, 1], [0, 1, -1]])  # fmt: skip
+_DIRECTIONS = np.vstack([np.eye(3), [[1, 1, 0], [1, -1, 0], [1, 0, 1], [1, 0, -1], [0, 1, 1], [0, 1, -1]]])
 
 
 def bisect_cells(nodes: Array, cells: Array) -> Array:

@@ -11,6 +11,7 @@ from solver_adapters.fe.linear_step import LinearStep
 from solver_adapters.fe.memory import Shortcuts, SpanCache
 from solver_adapters.fe.newton import Factorised, Newton
 from solver_adapters.fe.reference import Reference
+from solver_adapters.fe.size import DENSE_AT_MOST, DENSE_AT_ONCE, JOINT_UNKNOWNS_PER_PRODUCT
 from solver_adapters.mesh.loads import Loading
 from solver_adapters.mesh.quadratic import QuadraticMesh
 from solver_adapters.mesh.reduction import judge
@@ -18,10 +19,6 @@ from solver_adapters.mesh.results import Solution
 
 # On every block, the sum of all residual force components over the sum of the forces that it bears.
 TOLERANCE = 1e-3
-# A dense inverse on the joint unknowns costs the cube of their number, and then makes every run faster. These
-# are the most for which it pays in a single run, and once several runs have shown that more will follow.
-DENSE_AT_ONCE, DENSE_FOR_MANY = 4500, 9500
-RUNS_THAT_PROMISE_MANY = 3
 
 
 class Engine:
@@ -36,7 +33,11 @@ class Engine:
         self._springs = self._loading.contact_properties(usual).stiffness * mesh.contacts.areas[:, None]
         self._factorise(usual.rocks)
 
-    def solve(self, conditions: Conditions, rigid_factor: float, ssr: bool) -> Solution:
+    def solve(
+        self, conditions: Conditions, rigid_factor: float, ssr: bool, exact_field: bool = False
+    ) -> Solution:
+        """Unless `exact_field`, displacements may be put together from earlier ones, within the tolerance."""
+        field_tolerance = 0.0 if exact_field else self._tolerance
         rock_factor = self._make_ready(conditions.rocks)
         contacts = self._loading.contact_properties(conditions)
         forces = self._loading.nodal_forces(conditions).ravel()
@@ -49,13 +50,13 @@ class Engine:
         displacement = mechanism = compression = None
         if standing.stands and standing.state:
             motion = standing.state.solution
-            allowed = self._tolerance * np.abs(motion[reference.unknowns]).max()
+            allowed = field_tolerance * np.abs(motion[reference.unknowns]).max()
             beyond = motion - reference.motion(at_joints, 0 * at_joints)
             displacement = self._at_nodes(loaded + self._field_of(beyond, allowed))
         failure = reduction if reduction and ssr else standing
         if failure.state and failure.before:
             motion = failure.state.solution - failure.before.solution
-            allowed = self._tolerance * np.abs(motion[reference.unknowns]).max()
+            allowed = field_tolerance * np.abs(motion[reference.unknowns]).max()
             mechanism = self._at_nodes(self._field_of(motion, allowed))
             compression = np.maximum(-failure.state.gap[:, 0], 0) * contacts.stiffness[:, 0]
         bounds = reduction[:2] if reduction else None
@@ -69,19 +70,18 @@ class Engine:
             and abs(rock.young_modulus_kpa / known.young_modulus_kpa / factor - 1) < 1e-12
             for rock, known in zip(rocks, self._rocks, strict=True)
         )
-        self._runs += 1
-        would_gain = not self._space.is_dense and len(self._space.joints) <= DENSE_FOR_MANY
-        if fits and not (would_gain and self._runs > RUNS_THAT_PROMISE_MANY):
+        paid_for = min(DENSE_AT_MOST, JOINT_UNKNOWNS_PER_PRODUCT * self._model.reference.products)
+        if fits and (self._space.is_dense or len(self._space.joints) > paid_for):
             return factor
         del self._model, self._field_under, self._field_of
         if fits:
-            self._space = JointSpace(self._space.mesh, DENSE_FOR_MANY)
+            self._space = JointSpace(self._space.mesh, DENSE_AT_MOST)
         self._factorise(rocks)
         return 1.0
 
     def _factorise(self, rocks: Sequence[Rock]) -> None:
         space = self._space
-        self._rocks, self._runs = rocks, 0
+        self._rocks = rocks
         reference = Reference(
             space, rocks, self._springs, np.float32 if self._tolerance > 1e-5 else np.float64
         )

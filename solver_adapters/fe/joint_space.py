@@ -19,7 +19,7 @@ from solver_adapters.mesh.quadratic import QuadraticMesh, rigid_motions
 class JointSpace:
     """`to_gaps` takes joint unknowns to the contacts' gaps, and `to_forces` takes contact forces back.
 
-    `to_nodes` takes all unknowns to nodal displacements, and `joints` are the joint unknowns' places among them.
+    `to_nodes` takes all unknowns to nodal displacements, and `joints` are the joint unknowns among them.
     If there are at most `most_dense` of them they come last, to be inverted as one dense matrix.
     `rigid` holds, as rows, the motions that strain no rock, and `rigid_block` whose each is.
     `unknown_blocks` names the two blocks that each unknown lies between.
@@ -50,7 +50,7 @@ class JointSpace:
         self.unknown_blocks = mesh.node_block[np.column_stack([relative, anchor[relative]]) // 3]
 
     def factorise(self, rocks: Sequence[Rock], springs: Array) -> tuple[Condensation, Array]:
-        """Factorise the rock with elastic joints; if `is_dense`, all but the joint unknowns' lower triangle."""
+        """Factorise the rock with elastic joints; if `is_dense`, leave the joint unknowns' part."""
         matrix = self.to_nodes.T.tocsr() @ (rock_stiffness(self.mesh, rocks) @ self.to_nodes)
         joints = (self.to_forces @ (self.to_gaps * springs.reshape(-1, 1))).tocoo()
         matrix += sparse.csr_array(

@@ -30,10 +30,6 @@ class LinearStep:
         self._recent: list[Array] = []
         self._lesson_size = 4
 
-    @property
-    def has_learnt(self) -> bool:
-        return self._learnt is not self._rigid
-
     def solve(
         self,
         residual: Array,
@@ -65,6 +61,9 @@ class LinearStep:
         left = residual + weights @ images
         total = np.concatenate([np.zeros(2 * count), weights])
         enough = max(0.01 * min(left @ left, residual @ residual), share**2 * (residual @ residual))
+        if hinted and left @ left < 0.1 * (residual @ residual):
+            # The learnt shapes did most of it; finer work can wait until the slipping points are known.
+            enough = np.inf
         known_images, directions = np.empty((MOST_DIRECTIONS, count)), np.empty((MOST_DIRECTIONS, len(total)))
         toward = left
         for known in range(MOST_DIRECTIONS):

@@ -17,6 +17,7 @@ from solver_adapters.mesh.loads import ContactProperties
 from solver_adapters.mesh.reduction import NEGLIGIBLE_TETHER_FORCE, TETHERS, Standing, State, stand
 
 MOST_ITERATIONS, MOST_HINTED_ITERATIONS = 60, 25
+MOST_MISLEADING_HINTS = 2
 CLEARLY_STANDING = 1.03
 ROUGH = 10
 LARGEST_SCALE_CHANGE = 0.3
@@ -48,11 +49,8 @@ class Newton:
         rock_factor: float,
         rigid_factor: float,
     ) -> None:
-        self._model, self._rock_factor, self._rigid_factor = (
-            model,
-            rock_factor,
-            min(max(rigid_factor, 1e-3), 1e3),
-        )
+        self._model, self._rock_factor = model, rock_factor
+        self._rigid_factor = min(max(rigid_factor, 1e-3), 1e3)
         self._law = JointLaw(contacts.stiffness, contacts.shear_strength)
         self._areas = model.space.mesh.contacts.areas[:, None]
         self._initial_gap = contacts.initial_gap
@@ -65,15 +63,16 @@ class Newton:
         self._block_loads = model.balance.net(model.space.to_forces @ carried) + 1e-12
         self._log_stiffness = np.log(contacts.stiffness[:, :2].mean(axis=0))
         self._stage: tuple[float, ...] = ()
+        self._misleading_hints = 0
         self._tether = min(contacts.stiffness.min(), rock_factor * model.softest_rock) * self._areas
         self.slip_weights = model.balance.slip_weights
 
     def standing_at(self, scale: float) -> Standing:
-        """Go straight for an untethered equilibrium if a like trial stood; else slacken the tether by stages."""
+        """Go straight for an untethered equilibrium if a like trial stood; else slacken by stages."""
         shortcuts, place = self._model.shortcuts, self._place(scale)
         known, state = shortcuts.nearest("standing", place), None
         if known and known.step.size and self._rigid_factor * scale > CLEARLY_STANDING:
-            state = self._iterate(self._elastic + known.step, scale, TETHERS[-1], None, False, hinted=True)
+            state = self._hinted(self._elastic + known.step, scale, TETHERS[-1], None, False)
         is_free = state and state.tether_force.max() < NEGLIGIBLE_TETHER_FORCE / 100
         standing = Standing(True, state) if is_free else stand(self, scale)
         step = standing.state.solution - self._elastic if standing.stands and standing.state else np.empty(0)
@@ -84,11 +83,9 @@ class Newton:
         self._stage = (*self._stage, tether) if start else (tether,)
         origin = start.solution if start else self._elastic
         shortcuts, place = self._model.shortcuts, self._place(scale)
-        state = None
-        if (known := shortcuts.nearest(self._stage, place)) is not None:
-            state = self._iterate(origin + known.step, scale, tether, None, rough, hinted=True)
-        elif self._model.step.has_learnt:
-            state = self._iterate(origin, scale, tether, None, rough, hinted=True)
+        # Another trial's runaway could carry a slope that ought to stand past its peak strength.
+        known = shortcuts.nearest(self._stage, place) if not start or self._rigid_factor * scale < 1 else None
+        state = self._hinted(origin + known.step if known else origin, scale, tether, None, rough)
         state = state or self._iterate(origin, scale, tether, None, rough, hinted=False)
         if state:
             shortcuts.add(self._stage, place, state.solution - origin, 1.0)
@@ -99,21 +96,31 @@ class Newton:
         self._stage = (*self._stage, 0.0) if before else (0.0,)
         shortcuts, place = self._model.shortcuts, self._place(start.scale)
 
-        def towards(ahead: Array, scale: float, hinted: bool) -> State | None:
-            length = (movement - control @ start.gap.ravel()) / (control @ ahead[reference.gaps])
-            return self._iterate(start.solution + length * ahead, scale, TETHERS[-1], control, False, hinted)
+        def guess(ahead: Array | None) -> Array:
+            if ahead is None and before:
+                ahead = start.solution - before.solution
+            elif ahead is None:
+                ahead = reference.response_to(self._model.space.to_forces @ control)
+            return start.solution + ahead * (movement - control @ start.gap.ravel()) / (
+                control @ ahead[reference.gaps]
+            )
 
-        state = None
-        if (known := shortcuts.nearest(self._stage, place)) is not None:
-            state = towards(known.step, start.scale * known.scaling, hinted=True)
-        if state is None:
-            pull = self._model.space.to_forces @ control
-            ahead = start.solution - before.solution if before else reference.response_to(pull)
-            if known is None and self._model.step.has_learnt:
-                state = towards(ahead, start.scale, hinted=True)
-            state = state or towards(ahead, start.scale, hinted=False)
+        known = shortcuts.nearest(self._stage, place)
+        ahead, scaling = (known.step, known.scaling) if known else (None, 1.0)
+        state = self._hinted(guess(ahead), start.scale * scaling, TETHERS[-1], control, False)
+        state = state or self._iterate(guess(None), start.scale, TETHERS[-1], control, False, hinted=False)
         if state:
             shortcuts.add(self._stage, place, state.solution - start.solution, state.scale / start.scale)
+        return state
+
+    def _hinted(
+        self, motion: Array, scale: float, tether: float, control: Array | None, rough: bool
+    ) -> State | None:
+        """A short attempt with all that earlier steps taught, until that has misled this trial too often."""
+        if self._misleading_hints >= MOST_MISLEADING_HINTS:
+            return None
+        state = self._iterate(motion, scale, tether, control, rough, hinted=True)
+        self._misleading_hints += state is None
         return state
 
     def _place(self, scale: float) -> Array:

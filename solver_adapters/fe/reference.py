@@ -1,6 +1,6 @@
 """The reference model, rock plus elastic joints: factorised once, and leant on by every Newton step.
 
-A motion is one vector of three parts: joint unknowns, the force on them that the reference model needs to move
+A motion is one vector of three parts: joint unknowns, the force that the reference model needs to move them
 so, and gaps. Carrying the force along gives the full model's residual without a product by its stiffness.
 """
 
@@ -20,7 +20,7 @@ class Reference:
     def __init__(
         self, space: JointSpace, rocks: Sequence[Rock], springs: Array, precision: type[np.floating]
     ) -> None:
-        self.springs, self.space = springs, space
+        self.springs, self.space, self.products = springs, space, 0
         count = len(space.joints)
         self.unknowns, self.force, self.gaps = slice(count), slice(count, 2 * count), slice(2 * count, None)
 
@@ -31,7 +31,7 @@ class Reference:
 
         self._factor, kept = space.factorise(rocks, springs)
         if space.is_dense:
-            # Without the rigid motions, which dwarf the rest, single precision holds it well and halves the reading.
+            # Rid of the rigid motions, which dwarf the rest, it fits single precision: half the reading.
             straining = blas.dsyrk(
                 -1.0, self.rigid[:, self.unknowns].T, 1.0, invert(kept), lower=1, overwrite_c=1
             )
@@ -48,6 +48,7 @@ class Reference:
 
     def strain(self, force: Array) -> tuple[Array, Array]:
         """The joint unknowns that answer the self-balanced part of a force on them, and that part."""
+        self.products += 1
         balanced = force - (self.rigid[:, self.unknowns] @ force) @ self.rigid[:, self.force]
         if self.space.is_dense:
             return self._symv(1.0, self._straining, balanced, lower=1).astype(float), balanced

@@ -24,5 +24,7 @@ class FiniteElementSession:
     def solve(self, trial: Trial) -> Outcome:
         started = time.perf_counter()
         rigid_factor = float(self._rigid_blocks.factors(trial.parameters).min(initial=np.inf))
-        solution = self._engine.solve(self._model.conditions(trial.parameters), rigid_factor, trial.ssr)
+        solution = self._engine.solve(
+            self._model.conditions(trial.parameters), rigid_factor, trial.ssr, trial.want_field
+        )
         return replace(self._reader.outcome(trial, solution), seconds=time.perf_counter() - started)

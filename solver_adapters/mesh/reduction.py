@@ -18,7 +18,7 @@ Array = NDArray[Any]
 # every solve, where it keeps the equations regular; its force counts as a residual.
 TETHERS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9)
 NEGLIGIBLE_TETHER_FORCE = 2e-5
-LEVEL = 1e-3
+LEVEL, WIDEST_BOUNDS = 1e-3, 0.05
 LOWEST_SRF, HIGHEST_SRF = 1 / 64, 1000.0
 MOST_FAILED_STEPS = 8
 
@@ -56,12 +56,19 @@ class Standing(NamedTuple):
 
 
 class Reduction(NamedTuple):
-    """Bounds on the SRF, which is `low` unless `high` is None; the mechanism runs from `before` to `state`."""
+    """Bounds on the SRF, for `srf_within`. The mechanism runs from `before` to `state`."""
 
     low: float | None
     high: float | None
     state: State | None = None
     before: State | None = None
+
+
+def srf_within(low: float | None, high: float | None) -> float | None:
+    """The SRF, which is the lower bound if the bounds are close enough to give one."""
+    if low is None or high is None or high > max(low * (1 + WIDEST_BOUNDS), LOWEST_SRF):
+        return None
+    return low
 
 
 def judge(
@@ -80,10 +87,11 @@ def judge(
         return Standing(False, reduction.state, reduction.before), reduction
     standing = standing or standing_at(1.0)
     is_shown_to_stand = (reduction.low or 0) >= 1
-    if (standing.stands is False and is_shown_to_stand) or (
-        standing.stands and reduction.high is None and not is_shown_to_stand
-    ):
+    is_at_its_limit = (reduction.low or 0) >= 1 - LEVEL
+    if (standing.stands is False and is_shown_to_stand) or (standing.stands and not is_at_its_limit):
         return Standing(None), reduction
+    if standing.stands is False:
+        return standing, Reduction(reduction.low, 1.0, standing.state, standing.before)
     return standing, reduction
 
 
@@ -146,7 +154,11 @@ def reduce_strength(
             return Reduction(srf, srf * (1 + LEVEL), state, path[-2])
         if srfs[-1] > HIGHEST_SRF:
             break
-    return Reduction(min(1 / path[peak].scale, rigid_factor), collapse.high)
+    low = min(1 / path[peak].scale, rigid_factor)
+    if peak < len(path) - 2:
+        # Still falling from a peak, towards a level that the path did not reach.
+        return Reduction(low, max(low * (1 + LEVEL), 1 / path[-1].scale), path[-1], path[-2])
+    return collapse._replace(low=low)
 
 
 def _slip_path(model: Equilibria, state: State) -> Iterator[State]:

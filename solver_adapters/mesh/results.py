@@ -8,6 +8,7 @@ from backanalysis.case import SlopeModel
 from backanalysis.slope.model import Array
 from backanalysis.solver import DisplacementField, Movement, Outcome, Trial
 from solver_adapters.mesh.quadratic import QuadraticMesh, barycentric_gradients, shape_values
+from solver_adapters.mesh.reduction import LEVEL, srf_within
 
 # Shares, in turn: of the fastest block's speed, of a block's own speed, and of the contact forces on it.
 MOVING_SHARE = 0.05
@@ -46,7 +47,7 @@ class Reader:
             if displacement is None
             else float(np.sqrt(np.einsum("ni,ni->n", displacement, displacement).max()))
         )
-        message = _doubts(trial, stands, bounds[1] if bounds else None)
+        message = _doubts(trial, stands, *bounds or (None, None))
         if largest is not None and largest > self._largest_displacement_m:
             message = (
                 f"Equilibrium needs {largest:.3g} m of movement, too much for this model to call stable. "
@@ -58,7 +59,7 @@ class Reader:
         return Outcome(
             outcome="inconclusive" if stands is None else "stable" if stands else "collapsed",
             max_displacement_m=largest,
-            srf=None if high is None else low,
+            srf=srf_within(low, high),
             srf_bracket=(low, high) if trial.ssr else None,
             moving=tuple(moving.values()),
             observed_block_moves=not observed.isdisjoint(moving) if observed and moving else None,
@@ -123,10 +124,13 @@ class Reader:
         )
 
 
-def _doubts(trial: Trial, stands: bool | None, highest_srf: float | None) -> str:
+def _doubts(trial: Trial, stands: bool | None, low: float | None, high: float | None) -> str:
+    srf = srf_within(low, high)
+    if stands is None and srf is not None and abs(srf - 1) < 2 * LEVEL:
+        return "The slope is at its limit: its SRF is 1 within the solver's tolerance."
     doubts = []
     if stands is None:
         doubts.append("Neither equilibrium nor collapse was shown at full strength.")
-    if trial.ssr and highest_srf is None:
-        doubts.append("The SRF did not peak or level off, so only a lower bound is known.")
+    if trial.ssr and srf is None:
+        doubts.append("The SRF did not peak or level off, so only bounds on it are known.")
     return " ".join([*doubts, "Try another mesh size."]) if doubts else ""

@@ -18,7 +18,9 @@ def stack(xs, ys, zs, joint_layer, warp=lambda points: points, joint_of=None, ro
     grid = np.array(list(itertools.product(*map(range, shape))))
     points = warp(np.array(list(itertools.product(xs, ys, zs)), dtype=float))
     origins = grid[(grid < np.array(shape) - 1).all(axis=1)]
-    walks = np.array([np.cumsum([[0, 0, 0], *steps], axis=0) for steps in itertools.permutations(np.eye(3, dtype=int))])
+    walks = np.array(
+        [np.cumsum([[0, 0, 0], *steps], axis=0) for steps in itertools.permutations(np.eye(3, dtype=int))]
+    )
     tets = np.ravel_multi_index((origins[:, None, None] + walks).reshape(-1, 4, 3).T, shape).T
     inverted = np.linalg.det(points[tets[:, 1:]] - points[tets[:, :1]]) < 0
     tets[inverted] = tets[inverted][:, [1, 0, 2, 3]]
@@ -37,7 +39,9 @@ def stack(xs, ys, zs, joint_layer, warp=lambda points: points, joint_of=None, ro
         tet_block=blocks,
         tet_domain=np.zeros(len(tets), dtype=int),
         joint_faces=joint,
-        joint_face_joint=joint_of(points[joint].mean(axis=1)).astype(int) if joint_of else np.zeros(len(joint), dtype=int),
+        joint_face_joint=joint_of(points[joint].mean(axis=1)).astype(int)
+        if joint_of
+        else np.zeros(len(joint), dtype=int),
         joint_face_blocks=np.tile([0, 1], (len(joint), 1)),
         ground_faces=top,
         ground_face_block=np.ones(len(top), dtype=int),
@@ -61,7 +65,9 @@ def joint(friction_deg, cohesion_kpa=0.0, normal=5e5, shear=5e4):
 def tilted(angle_deg, *joints, young=5e6, **loads):
     """Conditions in which gravity leans towards +x, as on an incline."""
     angle = np.radians(angle_deg)
-    return Conditions((Rock(UNIT_WEIGHT, young, 0.25),), joints, np.array([np.sin(angle), 0, -np.cos(angle)]), **loads)
+    return Conditions(
+        (Rock(UNIT_WEIGHT, young, 0.25),), joints, np.array([np.sin(angle), 0, -np.cos(angle)]), **loads
+    )
 
 
 def solve(mesh, conditions, ssr=False, **settings):

@@ -38,7 +38,9 @@ def test_a_cut_prism_passes_the_patch_test_on_a_distorted_mesh():
     gap = gaps(mesh, displacement)
     assert -gap[:, 0] * normal == pytest.approx(stress * np.cos(dip) ** 2, rel=1e-7)
     assert np.hypot(*gap[:, 1:].T) * shear == pytest.approx(stress * np.sin(dip) * np.cos(dip), rel=1e-7)
-    shortening = stress * (height / young + np.cos(dip) ** 3 / normal + np.sin(dip) ** 2 * np.cos(dip) / shear)
+    shortening = stress * (
+        height / young + np.cos(dip) ** 3 / normal + np.sin(dip) ** 2 * np.cos(dip) / shear
+    )
     assert -displacement[np.isclose(mesh.nodes[:, 2], height), 2] == pytest.approx(shortening, rel=1e-7)
 
 
@@ -51,14 +53,20 @@ def test_a_sticking_block_closes_and_shears_its_joint_by_the_mean_stress():
     gap = gaps(SLAB, solve(SLAB, tilted(10, joint(45))).displacement)
     mean = SLAB.contacts.areas @ gap / SLAB_AREA
     assert -mean[0] == pytest.approx(SLAB_WEIGHT * np.cos(np.radians(10)) / (5e5 * SLAB_AREA), rel=1e-4)
-    assert np.hypot(*mean[1:]) == pytest.approx(SLAB_WEIGHT * np.sin(np.radians(10)) / (5e4 * SLAB_AREA), rel=1e-4)
+    assert np.hypot(*mean[1:]) == pytest.approx(
+        SLAB_WEIGHT * np.sin(np.radians(10)) / (5e4 * SLAB_AREA), rel=1e-4
+    )
 
 
 @given(angle=st.floats(5, 32), friction=st.floats(5, 45), cohesion=st.floats(0, 5), water=st.floats(0, 1))
 def test_any_squat_block_stands_exactly_when_its_factor_exceeds_one(angle, friction, cohesion, water):
     pressing = SLAB_WEIGHT * np.cos(np.radians(angle)) - water * SLAB_AREA
-    factor = (cohesion * SLAB_AREA + pressing * np.tan(np.radians(friction))) / (SLAB_WEIGHT * np.sin(np.radians(angle)))
-    conditions = tilted(angle, joint(friction, cohesion), joint_water_kpa=lambda points, _: np.full(len(points), water))
+    factor = (cohesion * SLAB_AREA + pressing * np.tan(np.radians(friction))) / (
+        SLAB_WEIGHT * np.sin(np.radians(angle))
+    )
+    conditions = tilted(
+        angle, joint(friction, cohesion), joint_water_kpa=lambda points, _: np.full(len(points), water)
+    )
     assert solve(SLAB, conditions, ssr=True).bounds[0] == pytest.approx(factor, rel=2e-3)
     if abs(factor - 1) > 2e-3:
         assert solve(SLAB, conditions).stands is bool(factor > 1)
@@ -70,13 +78,15 @@ def test_a_tall_block_overturns_once_its_weight_passes_its_edge(share, stands):
     conditions = tilted(np.degrees(np.arctan(share / 3)), joint(45))
     assert solve(column, conditions).stands is stands
     # Sliding has a factor near 3, but no strength stops an overturning.
-    assert solve(column, conditions, ssr=True).bounds[0] == (pytest.approx(3 / share, rel=0.01) if stands else 0)
+    assert solve(column, conditions, ssr=True).bounds[0] == (
+        pytest.approx(3 / share, rel=0.01) if stands else 0
+    )
 
 
 def test_a_cohesive_joint_loses_its_cohesion_where_it_opens():
     width, height, cohesion, angle = 1.0, 2.0, 5.0, np.radians(18)
     column = stack(np.linspace(0, width, 41), [0, 1], [-0.5, 0, height], joint_layer=1)
-    # A rigid block on springs bears on a triangle of stress, three times as long as its load is from the edge.
+    # A rigid block on springs bears on a triangle of stress, thrice as long as its load is from the edge.
     closed = 3 * (width / 2 - height / 2 * np.tan(angle))
     weight = UNIT_WEIGHT * width * height
     factor = (cohesion * closed + weight * np.cos(angle) * np.tan(np.radians(20))) / (weight * np.sin(angle))
@@ -106,6 +116,8 @@ def test_excavation_rebounds_by_the_weight_taken_away():
     def initial_stress(points):
         return -UNIT_WEIGHT * (2 + removed - points[:, 2])[:, None, None] * np.diag([0, 0, 1.0])
 
-    displacement = solve(mesh, tilted(0, joint(30), young=young, initial_stress_kpa=initial_stress)).displacement
+    displacement = solve(
+        mesh, tilted(0, joint(30), young=young, initial_stress_kpa=initial_stress)
+    ).displacement
     heave = UNIT_WEIGHT * removed * (2 / young + 1 / 5e5)
     assert displacement[mesh.nodes[:, 2] == 2, 2] == pytest.approx(heave, rel=1e-4)
