@@ -3,7 +3,8 @@
     python -m benchmarks.random_walls [--count 200] [--solver limit-equilibrium] [--first 0] [--keep DIR]
 
 One wall in five is a rough survey. Joints are often awkward on purpose: a hair off the toe, nearly parallel
-to another, or of finite extent. Meshes are coarse. `--keep` leaves each wall's case file in DIR/SEED.
+to another, or of finite extent. Meshes are nearly the coarsest that hold the blocks.
+`--keep` leaves each wall's case file in DIR/SEED.
 """
 
 import argparse
@@ -64,7 +65,7 @@ def write_wall(seed: int, folder: Path) -> Path:
         slope = {"surface": "wall.xyz"}
 
     tables = [("[slope]", slope), ("[failure]", {"min_volume_m3": 1e-4 * height_m**3 * (seed % 2)})]
-    tables.append(("[solver]", {"mesh_size_m": height_m / 2}))
+    tables.append(("[solver]", {"mesh_size_m": 3 * height_m}))
     for number, (joint_dip, turn, point) in enumerate(_joints(random, height_m, dip), start=1):
         joint = {"name": f"J{number}", "set": "all", "orientation": f"{joint_dip}/{(facing + turn) % 360}"}
         joint["point"] = (point @ axes).tolist()

@@ -217,7 +217,7 @@ def _can_move(is_held: Array, sides: Array, normals: Array, directions: Array) -
     stuck = np.packbits(np.repeat(is_held[:, None], len(directions), axis=1), axis=1)
     while (spreading := pushes & stuck[pushed] & ~stuck[pusher]).any():
         np.bitwise_or.at(stuck, pusher, spreading)
-    return ~np.unpackbits(stuck, axis=1, count=len(directions)).all(axis=1)
+    return np.logical_not(np.unpackbits(stuck, axis=1, count=len(directions)).all(axis=1))
 
 
 def without_slivers(assembly: Assembly, least_m3: float) -> tuple[Assembly, list[float], list[float]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
@@ -101,7 +102,7 @@ def cut_rock(
 
 def _refuse_twins(layout: Layout) -> None:
     heights = np.array([joint.plane.height(layout.solid.points) for joint in layout.joints])
-    for first, second in zip(*np.triu_indices(len(heights), 1), strict=True):
+    for first, second in combinations(range(len(heights)), 2):
         apart = min(np.abs(heights[first] + sign * heights[second]).max() for sign in (1, -1))
         if apart < 1e-5 * layout.solid.size:
             names = f"{layout.joints[first].name} and {layout.joints[second].name}"
@@ -149,7 +150,7 @@ def _find_blocks(
 def _under_held_rock(assembly: Assembly, down: Array) -> list[str]:
     """Few joints, such that every block that only the model's edge holds rests on one of them."""
     beds = []
-    for block in np.flatnonzero(assembly.held_by_edge(down)):
+    for block in np.flatnonzero(assembly.held_by_edge(down)).tolist():
         walls = [(assembly.joints[joint], above) for joint, above in assembly.walls(block)]
         resting = [joint.name for joint, above in walls if (joint.plane.normal @ down < 0) == above]
         beds.append(sorted(resting or (joint.name for joint, _ in walls)))
@@ -211,7 +212,9 @@ def _bounded_by(assembly: Assembly, joints: frozenset[int]) -> list[int]:
             labels[labels == labels[below]] = labels[above]
     labels = np.unique(labels, return_inverse=True)[1]
     masses = Assembly(assembly.pieces, assembly.joints, np.append(labels, -1)[assembly.piece_block])
-    fitting = [m for m in np.flatnonzero(masses.removable) if {j for j, _ in masses.walls(m)} == joints]
+    fitting = [
+        m for m in np.flatnonzero(masses.removable).tolist() if {j for j, _ in masses.walls(m)} == joints
+    ]
     return np.flatnonzero(labels == max(fitting, key=lambda m: masses.volumes[m])).tolist() if fitting else []
 
 
