@@ -58,11 +58,16 @@ def labelled_sites(data: Path) -> dict[str, dict]:
 
     ecuador = data / "ecuador_rbsf"
     return {
-        "Ecuador, from the DEM": {
+        "Ecuador: DEM, landslides and outline": {
+            "dem": {"file": str(ecuador / "dem.tif")},
+            "inventory": {"file": str(ecuador / "landslides.gpkg")},
+            "area": {"file": str(ecuador / "study_mask.gpkg")},
+        },
+        "Ecuador: DEM and published samples": {
             "dem": {"file": str(ecuador / "dem.tif")},
             "inventory": {"file": str(ecuador / "lsl.csv"), "label": "lslpts"},
         },
-        "Ecuador, five published factors": table("ecuador_rbsf"),
+        "Ecuador: five published factors": table("ecuador_rbsf"),
         "Hong Kong": table("hong_kong_samples"),
         "Nagaland": table("nagaland_slope_units"),
     }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -59,10 +60,12 @@ def map(
     label: str | None = None,
     height_unit: str | None = None,
     explain: Sequence[str] = (),
+    ru: float | None = None,
 ) -> MapResult:
     """Map susceptibility into the folder `out`. Other arguments override the study file's keys.
 
-    Each of `explain` is a unit's id or "X,Y", and gets a waterfall in the report.
+    Each of `explain` is a unit's id or "X,Y", and gets a waterfall in the report. `ru` is the
+    pore-pressure ratio of a screening's forecast.
     """
     files = {"dem": dem, "inventory": inventory, "area": area, "table": table}
     given: dict[str, dict[str, Any]] = {
@@ -72,12 +75,17 @@ def map(
         given.setdefault("dem", {})["height_unit"] = height_unit
     if label is not None:
         given.setdefault("table" if table and not inventory else "inventory", {})["label"] = label
+    if ru is not None:
+        given["screening"] = {"ru": ru}
     if explain:
         points = [place.split(",") for place in explain if "," in place]
         given["explain"] = {"points": points, "units": [place for place in explain if "," not in place]}
     loaded, folder = load_study(Path(study) if study else None, given), Path(out)
-    _check(loaded, calibration is not None)
-    outputs.claim(folder, loaded)
+    screened = calibration is not None or loaded.settings.screening is not None
+    if ru is not None and not calibration and set(loaded.settings.screening or ()) == {"ru"}:
+        raise InputError("--ru applies to a mechanical screening; give --calibration too")
+    _check(loaded, screened)
+    outputs.claim(folder, loaded, screened)
     warnings: list[str] = []
 
     def keep_warnings(event: Event) -> None:
@@ -100,9 +108,8 @@ def map(
     return MapResult(folder, status, [*found.lines, f"Report: {report}"], metrics)
 
 
-def _check(study: Study, calibrated: bool) -> None:
+def _check(study: Study, screened: bool) -> None:
     settings = study.settings
-    screened = calibrated or settings.screening is not None
     if screened and not settings.dem:
         raise InputError(f"{study.source}: a mechanical screening needs a DEM; give --dem")
     if not (screened or settings.inventory or settings.table or settings.insar or settings.output.factors):
@@ -142,10 +149,11 @@ def _find(study: Study, calibration: Path | None, out: Path, scratch: Path) -> _
         return analyse(site.grid_site(study, dem, stack, survey, speed), study)
 
     if dem and screened:
-        outputs.clear(out)
+        from backanalysis.susceptibility.screening.results import FACTOR_MEANINGS
+
         mechanics = _screen(study, dem, calibration, out, found)
         if stack:
-            site.add_mechanics(stack, mechanics.factors())
+            site.add_mechanics(stack, mechanics.factors(), FACTOR_MEANINGS)
         if survey:
             survey = survey.without(mechanics.calibrated_on, dem)
             try:
@@ -176,7 +184,7 @@ def _screen(study: Study, dem: Dem, calibration: Path | None, out: Path, found: 
 
     table = study.settings.screening or {}
     calibration = calibration or calibrate_first(table, study.source, study.folder, out)
-    result = screen(dem, table, calibration, study.source, study.folder, out)
+    result = screen(dem, table, calibration, study.source, study.folder, out, partial(outputs.clear, out))
     found.metrics["screening"], found.headline = result.metrics, headline(result)
     found.lines += result.lines
     found.sections += sections(result)

@@ -31,6 +31,7 @@ def map_(
     label: Annotated[str | None, _option("COLUMN", "The column of 1 (landslide) and 0 (stable).")] = None,
     height_unit: Annotated[str | None, _option("m|ft", "The unit of the DEM's heights.")] = None,
     explain: Annotated[list[str] | None, _option("X,Y|UNIT", "Show why this place has its score.")] = None,
+    ru: Annotated[float | None, _option("RATIO", "The pore-pressure ratio for screening; 0 is dry.")] = None,
 ) -> None:
     """Map where slopes are likeliest to fail, from past landslides, calibrated strength, or both."""
     emit(Progress("Starting", 0))  # The libraries take some seconds to load.
@@ -45,6 +46,7 @@ def map_(
         label=label,
         height_unit=height_unit,
         explain=explain or (),
+        ru=ru,
     )
     say("\n".join(result.lines))
     raise typer.Exit(ExitCode.DONE if result.status == "mapped" else ExitCode.NOT_ESTABLISHED)

@@ -1,6 +1,7 @@
 """Points, lines and polygons in and out, and between them and a grid."""
 
 import warnings
+from itertools import chain
 from pathlib import Path
 
 import geopandas as gpd
@@ -79,11 +80,15 @@ def burn(geometries: np.ndarray, grid: Grid, touched: bool = False) -> np.ndarra
 def outline(labels: np.ndarray, grid: Grid) -> gpd.GeoSeries:
     """The outline of each label of zero or more, indexed by label."""
     labels = labels.astype(np.int32, copy=False)
-    parts: dict[int, list[shapely.Geometry]] = {}
-    for shape, label in features.shapes(labels, labels >= 0, transform=grid.transform):
-        parts.setdefault(int(label), []).append(shapely.geometry.shape(shape))
-    outlines = {label: shapely.MultiPolygon(parts[label]) for label in sorted(parts)}
-    return gpd.GeoSeries(outlines, crs=grid.crs.to_wkt() if grid.crs else None)
+    parts = sorted(features.shapes(labels, labels >= 0, transform=grid.transform), key=lambda part: part[1])
+    present, counts = np.unique([int(label) for _, label in parts], return_counts=True)
+    polygons = [shape["coordinates"] for shape, _ in parts]
+    rings = list(chain.from_iterable(polygons))
+    # All at once, since a speckled map has a great many polygons.
+    points = np.array(list(chain.from_iterable(rings)), float).reshape(-1, 2)
+    offsets = [np.cumsum([0, *sizes]) for sizes in (map(len, rings), map(len, polygons), counts)]
+    outlines = shapely.from_ragged_array(shapely.GeometryType.MULTIPOLYGON, points, offsets) if parts else []
+    return gpd.GeoSeries(outlines, present.astype(int), crs=grid.crs.to_wkt() if grid.crs else None)
 
 
 def write_vector(path: Path, frame: gpd.GeoDataFrame, style: Classes | None = None) -> None:

@@ -15,7 +15,6 @@ from backanalysis.susceptibility import trees
 
 # Below this many rows, a library's own prediction is quicker than converting its trees.
 _WORTH_CONVERTING = 2000
-_TRIAL_TREES = 40
 _RANK_STEPS = np.linspace(0, 1, 17)
 
 
@@ -116,17 +115,17 @@ def fit_learner(
     matrix: np.ndarray,
     label: np.ndarray,
     seed: int,
-    trial: bool = False,
+    most_trees: int | None = None,
 ) -> Predictor:
-    """The classes weigh the same, so 0.5 divides them. A `trial` forest, only for comparing, is smaller."""
+    """The classes weigh the same, so 0.5 divides them. `most_trees` keeps a forest for comparing small."""
     if name == "frequency-ratio":
         # The index itself, squeezed between 0 and 1 about the middle of the two classes.
         index = matrix.sum(axis=1)
         middle, spread = (index[label].mean() + index[~label].mean()) / 2, index.std() or 1.0
         return lambda rows: expit((rows.sum(axis=1) - middle) / spread)
     estimator = _estimator(name, settings, seed)
-    if trial and name in ("forest", "extra-trees"):
-        estimator.set_params(n_estimators=_TRIAL_TREES)
+    if most_trees and name in ("forest", "extra-trees"):
+        estimator.n_estimators = min(estimator.n_estimators, most_trees)
     scaled = _scaler(matrix, name == "rank-logistic") if KINDS[name].convert is None else np.asarray
     weights = (len(label) / 2 / np.bincount(label))[label.astype(int)]
     try:

@@ -1,16 +1,18 @@
 """The files of a map's folder."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import geopandas as gpd
 import numpy as np
+from rasterio.transform import Affine
 
 from backanalysis.errors import InputError
 from backanalysis.files.rasters import NO_CLASS, Dem, Grid, regrid, write_raster
 from backanalysis.files.styles import DIVERGING, Classes, Ramp
-from backanalysis.files.tables import write_table
+from backanalysis.files.tables import FOR_EXCEL, write_table
 from backanalysis.files.vectors import outline, write_vector
 from backanalysis.files.writing import replacing
 from backanalysis.susceptibility import insar as radar
@@ -29,18 +31,25 @@ EXTRAPOLATION_STYLE = Classes(
 OUTLINED_CELLS = 250_000
 _OURS = (
     "susceptibility.tif", "classes.tif", "extrapolation.tif", "susceptibility.gpkg", "deformation_areas.gpkg",
-    "classes.csv", "class_statistics.csv", "samples.csv", "report.html", METRICS,
+    "classes.csv", "class_statistics.csv", "samples.csv", "report.html", METRICS, "factors/*.tif",
+    "shap/*.tif", "velocity_*.tif",
+)  # fmt: skip
+_OF_SCREENING = (
+    "probability_*.tif", "factor_of_safety_*.tif", "state.tif", "mode.tif", "joints.tif", "scale.tif",
+    "toppling.tif", "volume_m3.tif", "joints.csv", "sectors.csv", "blocks.csv", "blocks.gpkg", "walls/*.tif",
+    "scenarios/*/*.tif", "blocks/*/case.toml",
 )  # fmt: skip
 _FORMAT = "backanalysis map"
 
 
-def claim(out: Path, study: Study) -> None:
+def claim(out: Path, study: Study, screened: bool) -> None:
     """Refuse a folder in which the map would replace anything but an earlier map."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: is a file; --out names a folder")
     earlier, inputs = _earlier_files(out), study.files()
-    present = {out / name for name in _OURS if (out / name).exists()}
-    present |= {*out.glob("factors/*.tif"), *out.glob("shap/*.tif"), *out.glob("velocity_*.tif")}
+    present = {
+        path for pattern in (*_OURS, *(_OF_SCREENING if screened else ())) for path in out.glob(pattern)
+    }
     for path in sorted(present | earlier):
         if path.resolve() in inputs or (path not in earlier and not _unfinished(out).exists()):
             raise InputError(
@@ -54,11 +63,14 @@ def clear(out: Path) -> None:
     _unfinished(out).touch()
     for path in _earlier_files(out):
         path.unlink(missing_ok=True)
+        for folder in path.relative_to(out).parents[:-1]:
+            with suppress(OSError):  # It still holds something.
+                (out / folder).rmdir()
 
 
 def snapshot(out: Path) -> dict[Path, int]:
-    """When each file here, or one level down, was last written. A campaign here is not the map's."""
-    paths = (path for pattern in ("*", "*/*") for path in out.glob(pattern) if path.is_file())
+    """When each file here, or in a folder below, was last written. A campaign here is not the map's."""
+    paths = (path for pattern in ("*", "*/*", "*/*/*") for path in out.glob(pattern) if path.is_file())
     ours = (path for path in paths if not path.relative_to(out).parts[0].startswith((".", "campaign")))
     return {path: path.stat().st_mtime_ns for path in ours}
 
@@ -85,7 +97,7 @@ def write_map(out: Path, analysis: Analysis) -> None:
     rows = summary.classes(analysis)
     write_table(out / "classes.csv", list(rows[0]), [list(row.values()) for row in rows])
     headers = ["factor", "class", "share_of_ground", "landslides", "frequency_ratio"]
-    write_table(out / "class_statistics.csv", headers, analysis.class_statistics)
+    write_table(out / "class_statistics.csv", headers, analysis.class_statistics, encoding=FOR_EXCEL)
     _write_samples(out / "samples.csv", analysis)
 
 
@@ -127,9 +139,14 @@ def _earlier_files(out: Path) -> set[Path]:
 
 
 def _zone_outlines(dem: Dem, classes: np.ndarray) -> gpd.GeoDataFrame:
+    """On a large grid each block of cells takes its highest class, so that no hazard is thinned away."""
     step = dem.grid.step_for(OUTLINED_CELLS)
-    thinned = classes.reshape(dem.grid.shape)[::step, ::step].astype(np.int32)
-    shapes = outline(np.where(thinned == NO_CLASS, -1, thinned), dem.grid.thinned(step))
+    highest = np.where(classes == NO_CLASS, 0, classes).reshape(dem.grid.shape)
+    for axis, size in enumerate(dem.grid.shape):
+        highest = np.maximum.reduceat(highest, np.arange(0, size, step), axis)
+    (west, _, _, north), side = dem.grid.bounds, step * dem.grid.cell_m
+    blocks = Grid(highest.shape, Affine(side, 0, west, 0, -side, north), dem.grid.crs)
+    shapes = outline(np.where(highest == 0, -1, highest.astype(np.int32)), blocks)
     names = [zones.NAMES[value - 1] for value in shapes.index]
     return gpd.GeoDataFrame({"class": shapes.index, "name": names}, geometry=shapes)
 
@@ -187,4 +204,4 @@ def _write_samples(path: Path, analysis: Analysis) -> None:
         [*map(factor.describe, values)] if factor.categories else values.astype(str).astype(float)
         for factor, values in zip(samples.factors, samples.values.T, strict=True)
     ]
-    write_table(path, headers, zip(*columns.values(), *factors, strict=True))
+    write_table(path, headers, zip(*columns.values(), *factors, strict=True), encoding=FOR_EXCEL)

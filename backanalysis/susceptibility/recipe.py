@@ -22,6 +22,8 @@ INNER_FOLDS = 3
 BLEND_SOFTNESS = 0.02
 LEAST_WEIGHT = 0.05
 LEAST_WRAPPER_GAIN = 0.005
+# Forests that are only compared are small. The wrapper compares hundreds, each on a few factors.
+TRIAL_TREES, WRAPPER_TREES = 40, 12
 
 Judge = Callable[[Mapping[str, Any]], float]
 
@@ -69,7 +71,7 @@ def fit(samples: Samples, settings: Settings, step: str = "") -> Fitted:
         factors = _wrapper(samples, splits, model, settings) if model.selection == "wrapper" else None
         prepared = prepare(samples, model, settings.seed, factors)
         compared = len(candidates) > 1 or model.tuning != "none"
-        judge = _judge(samples, splits if compared else [], model, settings, factors)
+        judge = _judge(samples, splits if compared else [], model, settings, factors, TRIAL_TREES)
         versions = {title: (dict(model.settings), judge(model.settings))}
         if model.tuning != "none":
             versions[f"{title}, tuned"] = max(
@@ -92,7 +94,12 @@ def _weights(scores: np.ndarray, combine: str) -> np.ndarray:
 
 
 def _judge(
-    samples: Samples, splits: list[Split], model: Model, settings: Settings, factors: list[int] | None
+    samples: Samples,
+    splits: list[Split],
+    model: Model,
+    settings: Settings,
+    factors: list[int] | None,
+    trees: int,
 ) -> Judge:
     """Scores a learner's settings. Each inner fold is prepared once, from its own training samples."""
     folds = [(prepare(samples[s.train], model, settings.seed, factors), samples[s.test]) for s in splits]
@@ -100,9 +107,7 @@ def _judge(
     def judge(chosen: Mapping[str, Any]) -> float:
         scores = []
         for prepared, test in folds:
-            learner = fit_learner(
-                model.name, chosen, prepared.matrix, prepared.label, settings.seed, trial=True
-            )
+            learner = fit_learner(model.name, chosen, prepared.matrix, prepared.label, settings.seed, trees)
             scores.append(
                 objective(settings.choice.objective, test.label, learner(prepared.transform(test.values)))
             )
@@ -116,7 +121,8 @@ def _wrapper(samples: Samples, splits: list[Split], model: Model, settings: Sett
     waiting, chosen, best = screened(samples, model), list[int](), -np.inf
     while waiting and splits:
         scores = [
-            _judge(samples, splits, model, settings, [*chosen, index])(model.settings) for index in waiting
+            _judge(samples, splits, model, settings, [*chosen, index], WRAPPER_TREES)(model.settings)
+            for index in waiting
         ]
         if max(scores) < best + LEAST_WRAPPER_GAIN:
             break

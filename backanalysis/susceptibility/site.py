@@ -151,9 +151,11 @@ def build_stack(study: Study, dem: Dem, velocities: dict[str, np.ndarray], scrat
     return stack
 
 
-def add_mechanics(stack: FactorStack, layers: Iterable[tuple[str, np.ndarray]]) -> None:
+def add_mechanics(
+    stack: FactorStack, layers: Iterable[tuple[str, np.ndarray]], meanings: dict[str, str]
+) -> None:
     for name, values in layers:
-        stack.add(Factor(name, group=MECHANICS), values)
+        stack.add(Factor(name, group=MECHANICS, meaning=meanings[name]), values)
 
 
 def grid_site(study: Study, dem: Dem, stack: FactorStack, survey: Survey, speed: np.ndarray | None) -> Site:

@@ -56,7 +56,7 @@ def main(estimator, settings, per_class):
     label = samples.index.get_level_values("geometry_idx") < len(failed)
     module, _, name = estimator.rpartition(".")
     model = getattr(import_module(module), name)(**json.loads(settings))
-    model.fit(samples[list(stack.names)], label.astype(int))
+    model.fit(samples[list(stack.names)].to_numpy(), label.astype(int))
     stack.predict_proba(model, file_path=str(folder / "susceptibility.tif"), indexes=1, dtype="float32")
 
 

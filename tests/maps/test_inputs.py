@@ -60,7 +60,7 @@ def test_a_south_up_compressed_copy_gives_the_same_map_on_its_own_grid(site, ori
 
 ROTATED = Grid(
     (112, 112),
-    Affine.translation(WEST + 400, NORTH - 400) * Affine.rotation(30) * Affine(10, 0, -560, 0, -10, 560),
+    Affine(8, 6, WEST + 400 - 56 * 14, 6, -8, NORTH - 400 + 56 * 2),
     GRID.crs,
 )
 

@@ -133,6 +133,15 @@ def test_a_column_that_gives_the_label_away_is_refused(tmp_path):
         backanalysis.map(write_table(tmp_path, count=3 * sites.planted().label), out=tmp_path / "map")
 
 
+def test_coarse_outlines_hide_no_cell_of_the_highest_class(site, monkeypatch):
+    monkeypatch.setattr("backanalysis.susceptibility.outputs.OUTLINED_CELLS", 800)
+    backanalysis.map(sites.write_study(site), out=site / "map")
+    zones = gpd.read_file(site / "map/susceptibility.gpkg", layer="susceptibility").set_index("name")
+    inside = shapely.contains_xy(zones.geometry["very high"], *sites.coordinates(GRID))
+    assert inside[sites.read_raster(site / "map/classes.tif")[0] == 5].all()
+    assert zones.area.sum() == pytest.approx(810**2) and inside.mean() < 0.5
+
+
 def test_polygons_get_zonal_statistics_and_a_second_map_leaves_nothing_of_the_first(site):
     backanalysis.map(sites.write_study(site, "output.factors = true"), out=site / "map")
     assert np.array_equal(sites.read_raster(site / "map/factors/elevation.tif")[0], HEIGHTS)
@@ -162,14 +171,13 @@ def test_each_shipped_study_beats_chance_on_a_small_budget(synthetic, monkeypatc
     path = CASES / f"susceptibility_{name}" / "study.toml"
     keys = tomllib.loads(path.read_text(encoding="utf-8"))
     keys |= {
-        "validation": {"folds": 2, "repeats": 1},
+        "validation": {"folds": 3, "repeats": 1},
         "explain": keys.get("explain", {}) | {"map_cells": 100},
     }
     keys["choice"]["trials"] = 1
-    keys["models"] = keys["models"][:2] if name == "jinsha" else keys["models"]
     for model in keys["models"]:
         if model["name"] in ("forest", "xgboost", "lightgbm"):
-            model["settings"] = {"n_estimators": 15}
+            model["settings"] = {"n_estimators": 8}
     study = schema.Study(schema.Settings.model_validate(keys), name, synthetic)
     monkeypatch.setattr("backanalysis.api.maps.load_study", lambda *_: study)
     metrics = backanalysis.map(path, out=synthetic / name).metrics

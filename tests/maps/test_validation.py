@@ -69,10 +69,13 @@ def test_encoding_and_selecting_among_noise_finds_nothing():
     """Fitted before the split, these ratios would score about 0.9."""
     rng = np.random.default_rng(1)
     factors = [Factor(f"f{index}", tuple(map(str, range(40)))) for index in range(15)]
-    samples = sites.samples(rng.integers(0, 40, (400, 15)), rng.random(400) < 0.5, factors)
-    settings = sites.settings(models=EVERY_STEP[:1])
-    found = validate(samples, spatial_splits(samples, settings.validation, 1), settings, "")
-    assert found.chosen.auc == pytest.approx(0.5, abs=0.08)
+    settings, aucs = sites.settings(models=EVERY_STEP[:1]), []
+    for _ in range(6):
+        samples = sites.samples(rng.integers(0, 40, (400, 15)), rng.random(400) < 0.5, factors)
+        aucs.append(
+            validate(samples, spatial_splits(samples, settings.validation, 1), settings, "").chosen.auc
+        )
+    assert np.mean(aucs) == pytest.approx(0.5, abs=0.04)
 
 
 def test_permutation_importance_finds_the_planted_factor():
