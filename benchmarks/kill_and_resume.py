@@ -17,14 +17,15 @@ import psutil
 
 import backanalysis
 from backanalysis.campaign.database import STORE_NAME, reading
+from backanalysis.campaign.status import count_runs
 from backanalysis.errors import InputError
 from tests.campaign.support import FRICTION, is_alive, launched, runs_of, wedge_case
 
 
 def writes(out):
-    """The attempts and decisions stored, by which the kills are spread over the whole campaign."""
+    """The runs and decisions stored, by which the kills are spread over the whole campaign."""
     with suppress(InputError), reading(out) as store:
-        return store.rows("SELECT (SELECT count(*) FROM attempts) + (SELECT count(*) FROM decisions)")[0][0]
+        return sum(count_runs(store)["runs"].values()) + len(store.decisions())
     return 0
 
 

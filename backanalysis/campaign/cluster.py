@@ -6,7 +6,6 @@ import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from typing import Any
 
 from backanalysis.campaign.executors import Pool
@@ -62,12 +61,13 @@ class ClusterCrew:
         return self._calls[name]
 
     def replace(self, name: str) -> None:
-        """A thread cannot be ended, so a worker that hangs is restarted, or else used no more."""
+        """A thread cannot be ended, so a worker that hangs is restarted. It may keep its address."""
         if self._calls.pop(name).cancel():
-            self._given_up.add(name)
             self._names = [each for each in self._names if each != name]
-            with suppress(Exception):
+            try:
                 self._client.restart_workers([name], timeout=CONNECT_TIMEOUT_S, raise_for_error=False)
+            except Exception:
+                self._given_up.add(name)
 
     def close(self) -> None:
         for call in self._calls.values():

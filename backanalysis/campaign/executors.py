@@ -166,7 +166,7 @@ class Pool:
         for name, task in list(self._tasks.items()):
             if outcome := self._outcome(name, task, name in present):
                 self._tasks.pop(name, None)
-                if outcome.reason == "crash":
+                if outcome.reason in ("crash", "cancelled"):
                     self._opened.get(name, set()).discard(task.job.wall)
                 done.append((task.job.id, outcome))
         return done

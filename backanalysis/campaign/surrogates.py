@@ -29,7 +29,8 @@ LEAST_PER_CLASS = 3
 LEAST_SHARE = 0.05
 MOST_EXPLAINED_RUNS = 500
 # Displacements that differ by less than this share are rounding, and no forest can beat their mean.
-_LEAST_SPREAD = 1e-3
+_LEAST_SPREAD = 1e-2
+_STEPS_PER_LOG_UNIT = 1024
 
 
 class Surrogates:
@@ -63,11 +64,11 @@ class Surrogates:
         return Forest(inputs, stable, self._seed, classes=stable.astype(int))
 
     def _regressor(self, inputs: Array, log_moved: Array) -> Forest:
-        return Forest(inputs, log_moved, self._seed)
+        return Forest(inputs, _rounded(log_moved), self._seed)
 
     def _both(self, inputs: Array, targets: Array) -> Callable[[Array], Array]:
         """A collapse has moved at least as far as any run that stood, and is given that displacement."""
-        stable, log_moved = targets.T
+        stable, log_moved = _rounded(targets.T)
         known = log_moved[~np.isnan(log_moved)]
         filled = np.nan_to_num(log_moved, nan=known.max() if known.size else 0.0)
         scale = np.array([1.0, 2 * filled.std() or 1.0])
@@ -156,6 +157,15 @@ class Surrogates:
             "shap_values": parts,
             "values": low + shown * (high - low),
         }
+
+
+def _rounded(log_moved: Array) -> Array:
+    """To 0.1%, in binary fractions, whose sums are exact.
+
+    Otherwise the solver's last digits, which vary with the order of its runs, break the ties between
+    splits, and the scores and the stopping point come to depend on the number of workers.
+    """
+    return np.round(log_moved * _STEPS_PER_LOG_UNIT) / _STEPS_PER_LOG_UNIT
 
 
 def _squared_error(actual: Array, predicted: Array) -> float:

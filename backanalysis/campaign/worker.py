@@ -49,6 +49,8 @@ def _close(campaign: str, wall: str) -> None:
 
 
 def solve(campaign: str, wall: str, trial: Trial) -> Outcome:
+    if (campaign, wall) not in _open:
+        return Outcome("error", reason="cancelled", message="the worker was restarted")
     began = time.perf_counter()
     try:
         outcome = _checked(_open[campaign, wall][0].solve(trial))

@@ -12,8 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from backanalysis.campaign.conduct import conduct
-from backanalysis.campaign.sampling import LATIN_BLOCK, unit_draws
-from backanalysis.campaign.strategy import confirms, rehearse
+from backanalysis.campaign.sampling import LATIN_BLOCK, Box, draws, unit_draws
+from backanalysis.campaign.strategy import Run, confirms, rehearse
+from backanalysis.campaign.surrogates import Surrogates
 from backanalysis.case import parse_case
 from backanalysis.solver import Capabilities, Movement, Outcome
 from tests.campaign import incline
@@ -32,10 +33,15 @@ def slab(request):
     return answer(incline.srf(request.parameters), request)
 
 
-def play(solve=slab, friction="[10, 30]", cohesion="[5, 15]", more="", campaign=""):
+def slab_case(friction="[10, 30]", cohesion="[5, 15]", more="", campaign=""):
     text = f"[sets.basal]\nfriction_deg = {friction}\ncohesion_kpa = {cohesion}\n{more}\n"
-    case = parse_case(f'{text}[solver]\nname = "manual"\n[campaign]\n{campaign}', "case.toml", Path())
-    return rehearse(partial(conduct, keep=lambda posterior: None), case, solve, Capabilities(ssr=True))
+    return parse_case(f'{text}[solver]\nname = "manual"\n[campaign]\n{campaign}', "case.toml", Path())
+
+
+def play(solve=slab, **case):
+    return rehearse(
+        partial(conduct, keep=lambda posterior: None), slab_case(**case), solve, Capabilities(ssr=True)
+    )
 
 
 def assert_refused(result, *phrases):
@@ -64,6 +70,21 @@ def test_the_interval_matches_direct_integration():
     weights = np.exp(-0.5 * (np.log(factors) / 0.05) ** 2).sum(axis=1)
     exact = np.interp([0.05, 0.95], weights.cumsum() / weights.sum(), grid)
     assert result["intervals"][FRICTION] == pytest.approx(exact, abs=0.3)
+
+
+def test_the_solvers_last_digits_do_not_move_the_scores():
+    box, rng = Box(slab_case()), np.random.default_rng(0)
+    requests = list(islice(draws(box, "sobol", "uniform"), 40))
+
+    def score(noise):
+        factors = [incline.srf(each.parameters) * (1 + noise * rng.normal()) for each in requests]
+        runs = [
+            Run("", each.parameters, False, answer(f, each))
+            for each, f in zip(requests, factors, strict=True)
+        ]
+        return Surrogates(box, runs, 1).scores("regression")["r2"]
+
+    assert [score(1e-5) for _ in range(3)] == pytest.approx([score(0)] * 3, abs=5e-4)
 
 
 def test_two_inputs_that_matter_are_narrowed_together():
