@@ -1,6 +1,7 @@
 """TOML files checked against a schema, with errors that name the file, the field and the cause."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -36,8 +37,10 @@ def read_toml_text(path: Path) -> str:
 def parse_toml(text: str, source: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{source}: not valid TOML: {error}") from None
+    except ValueError as error:
+        place = re.search(r"at line (\d+)", str(error))
+        quoted = "\n    " + text.split("\n")[int(place[1]) - 1].strip()[:120] if place else ""
+        raise InputError(f"{source}: not valid TOML: {error}{quoted}") from None
     except RecursionError:
         raise InputError(f"{source}: arrays or tables are nested too deeply") from None
 
@@ -61,21 +64,36 @@ def _field_name(table: str, location: tuple[int | str, ...]) -> str:
 
 def _cause(schema: type[BaseModel], fault: Mapping[str, Any]) -> str:
     if fault["type"] == "extra_forbidden":
-        key = str(fault["loc"][-1])
-        close = difflib.get_close_matches(key.lower(), set(_known_keys(schema, set())) - {key}, n=1)
-        return "unknown key" + (f"; did you mean {close[0]}?" if close else "")
+        return f"unknown key{_advice(schema, fault['loc'])}"
     if fault["type"] == "missing":
         return "missing"
     if fault["type"] == "value_error":
         return str(fault["ctx"]["error"])
+    if fault["type"] in ("dict_type", "model_type"):
+        return f"must be a table, not {fault['input']!r:.60}"
     return f"{fault['msg'][0].lower()}{fault['msg'][1:]}, not {fault['input']!r:.60}"
 
 
-def _known_keys(annotation: Any, seen: set[type]) -> Iterator[str]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel) and annotation not in seen:
-        seen.add(annotation)
-        for name, described in annotation.model_fields.items():
-            yield described.alias or name
-            yield from _known_keys(described.annotation, seen)
+def _advice(schema: type[BaseModel], location: tuple[int | str, ...]) -> str:
+    key, tables = str(location[-1]).lower(), [schema]
+    for step in location[:-1]:
+        # A step that names no field is an index, or a name of the user's own.
+        fields = [_fields(table)[step] for table in tables if step in _fields(table)]
+        tables = [table for annotation in fields for table in _tables_in(annotation)] or tables
+    known = list(dict.fromkeys(name for table in tables for name in _fields(table) if name != location[-1]))
+    close = difflib.get_close_matches(key, known, n=1)
+    if not close:
+        return f"; the keys here are {', '.join(known)}" if known else ""
+    has_other_unit = key != close[0] and "_" in key and key.rpartition("_")[0] == close[0].rpartition("_")[0]
+    return f"; did you mean {close[0]}?" + (" If so, give the value in that unit." if has_other_unit else "")
+
+
+def _fields(table: type[BaseModel]) -> dict[Any, Any]:
+    return {field.alias or name: field.annotation for name, field in table.model_fields.items()}
+
+
+def _tables_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
     for argument in getattr(annotation, "__args__", ()):
-        yield from _known_keys(argument, seen)
+        yield from _tables_in(argument)

@@ -6,9 +6,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+
+
+def subtriangle_centres(divisions: int) -> Array:
+    """Barycentric centroids of the `divisions`**2 equal triangles that tile one: where loads are sampled."""
+    steps = np.indices((divisions, divisions)).reshape(2, -1).T
+    upright, inverted = steps[steps.sum(1) < divisions] + 1 / 3, steps[steps.sum(1) < divisions - 1] + 2 / 3
+    weights = np.vstack([upright, inverted]) / divisions
+    return np.column_stack([weights, 1 - weights.sum(1)])
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import psutil
-from pydantic import PositiveFloat
+from pydantic import Field
 
 from backanalysis.case import PHYSICS, Case, SlopeModel
 from backanalysis.errors import InputError, SolverError
@@ -14,7 +14,7 @@ from solver_adapters.fe import size
 
 
 class Options(Table):
-    mesh_size_m: PositiveFloat | None = None
+    mesh_size_m: float | None = Field(None, gt=0, strict=True)
 
 
 class FiniteElementAdapter(Adapter):

@@ -18,6 +18,9 @@ from solver_adapters.mesh.reduction import NEGLIGIBLE_TETHER_FORCE, TETHERS, Sta
 
 MOST_ITERATIONS, MOST_HINTED_ITERATIONS = 60, 25
 MOST_MISLEADING_HINTS = 2
+# Products with the reference's inverse, after which a trial gives up; a hard one takes about a thousand. The
+# verdict at full strength has an allowance of its own.
+MOST_PRODUCTS, PRODUCTS_AT_FULL_STRENGTH = 6000, 2000
 CLEARLY_STANDING = 1.03
 ROUGH = 10
 LARGEST_SCALE_CHANGE = 0.3
@@ -64,11 +67,15 @@ class Newton:
         self._log_stiffness = np.log(contacts.stiffness[:, :2].mean(axis=0))
         self._stage: tuple[float, ...] = ()
         self._misleading_hints = 0
+        self._last_product = model.reference.products + MOST_PRODUCTS
         self._tether = min(contacts.stiffness.min(), rock_factor * model.softest_rock) * self._areas
         self.slip_weights = model.balance.slip_weights
 
     def standing_at(self, scale: float) -> Standing:
         """Go straight for an untethered equilibrium if a like trial stood; else slacken by stages."""
+        if scale == 1:
+            allowance = self._model.reference.products + PRODUCTS_AT_FULL_STRENGTH
+            self._last_product = max(self._last_product, allowance)
         shortcuts, place = self._model.shortcuts, self._place(scale)
         known, state = shortcuts.nearest("standing", place), None
         if known and known.step.size and self._rigid_factor * scale > CLEARLY_STANDING:
@@ -147,6 +154,8 @@ class Newton:
             if excess < 1 and (balance.net(residual) / sizes).max() < net_limit:
                 tether_force = balance.net(to_forces @ (tether * self._tether * moved).ravel()) / sizes
                 return State(moved + self._initial_gap, scale, tether_force, motion)
+            if reference.products > self._last_product:
+                return None
 
             try:
                 step, scale = self._step(

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from backanalysis.slope.model import Array, BlockForce, Conditions, Strength
+from backanalysis.slope.model import Array, BlockForce, Conditions, Strength, subtriangle_centres
 from solver_adapters.mesh.quadratic import (
     GAUSS_POINTS,
     SHAPE_SLOPES,
@@ -15,15 +15,8 @@ from solver_adapters.mesh.quadratic import (
     shape_values,
 )
 
-
-def _even_samples(divisions: int) -> Array:
-    grid = np.array([(i, j) for i in range(divisions) for j in range(divisions - i)])
-    centres = np.vstack([grid + 1 / 3, grid[grid.sum(axis=1) < divisions - 1] + 2 / 3]) / divisions
-    return np.column_stack([centres, 1 - centres.sum(axis=1)])
-
-
 # A surcharge ends inside faces, so each is sampled finely. The shares keep its resultant and moment.
-_FACE_SAMPLES = _even_samples(8)
+_FACE_SAMPLES = subtriangle_centres(8)
 _MID_SIDE_SHARES = (1 - 2 * np.roll(_FACE_SAMPLES, 1, axis=1)) / len(_FACE_SAMPLES)
 
 

@@ -127,8 +127,8 @@ def test_refining_the_mesh_settles_the_displacement_and_keeps_the_factor():
 
 
 def test_an_equilibrium_that_needs_vast_movement_is_not_called_stable(wedge):
-    in_gigapascals = {"basal.normal_stiffness_mpa_m": 0.5, "steep.normal_stiffness_mpa_m": 0.5}
-    values = WEDGE.midpoint() | {"basal.friction_deg": 30} | in_gigapascals
+    far_too_soft = {"basal.normal_stiffness_mpa_m": 0.05, "steep.normal_stiffness_mpa_m": 0.05}
+    values = WEDGE.midpoint() | {"basal.friction_deg": 30} | far_too_soft
     outcome = FiniteElementSession(wedge).solve(Trial(values))
     assert (outcome.outcome, outcome.max_displacement_m) == ("inconclusive", None)
     assert "units" in outcome.message
