@@ -18,14 +18,18 @@ _SPENT = (
 
 
 def active(context: Context) -> Steps[Finding]:
-    planner = Planner(context, heeds_all=_heeds_all(context))
+    is_thorough = context.settings.goal == "range"
+    planner = Planner(context, heeds_all=is_thorough)
     stopped_by = None
-    if context.settings.goal == "range":
+    if is_thorough:
         ended = yield from _learn(context, planner)
         if isinstance(ended, Finding):
             return ended
         stopped_by = ended
     finding = yield from _confirm(context, planner)
+    if not is_thorough and finding.confirmed and context.case.evidence.has_observations:
+        yield from _learn(context, Planner(context, with_own_failure=False))
+        finding = yield from heed_evidence(context, finding)
     warnings = finding.warnings + ((_SPENT,) if stopped_by == "budget" else ())
     return Finding(
         confirmed=finding.confirmed,
@@ -37,15 +41,15 @@ def active(context: Context) -> Steps[Finding]:
 
 
 def complete_evidence(context: Context) -> Steps[None]:
-    """Make the runs that the other observations need, after a strategy that looked only at the failure."""
-    if not _heeds_all(context):
+    """Make the runs that the other observations need, after a forest that looked only at the failure."""
+    if context.settings.strategy == "forest":
         yield from _learn(context, Planner(context, with_own_failure=False))
 
 
 def heed_evidence(context: Context, finding: Finding) -> Steps[Finding]:
     """Replace a set that was confirmed for the failure alone, if the other evidence is against it."""
     planner, run = Planner(context), finding.confirmed
-    if run is None or _heeds_all(context) or not context.case.evidence.has_observations:
+    if run is None or not context.case.evidence.has_observations:
         return finding
     if not context.decide("off centre", partial(planner.is_off_centre, run.parameters)):
         return finding
@@ -54,10 +58,6 @@ def heed_evidence(context: Context, finding: Finding) -> Steps[Finding]:
         return replace(finding, confirmed=again.confirmed, held={})
     doubt = "The confirmed set explains this failure, but fits the other evidence poorly; use the intervals."
     return replace(finding, warnings=(*finding.warnings, doubt))
-
-
-def _heeds_all(context: Context) -> bool:
-    return (context.settings.strategy, context.settings.goal) == ("active", "range")
 
 
 def _learn(context: Context, planner: Planner) -> Steps[Finding | str]:
