@@ -213,7 +213,7 @@ class Rule:
         label |= (
             {"textposition": "start", "xanchor": "left", "yanchor": "bottom"}
             if self.x is None
-            else {"textposition": "middle", "yanchor": "bottom", "textangle": -90}
+            else {"textposition": "middle", "xanchor": "right", "yanchor": "bottom", "textangle": 0}
         )
         line = {"color": self.colour, "width": 1, "dash": "3px,3px"}
         return {"type": "line", "line": line, "label": label, **ends}
@@ -225,8 +225,7 @@ class Rule:
             axes.text(0.01, self.y, self.label, transform=axes.get_yaxis_transform(), size=8, va="bottom")
         if self.x is not None:
             axes.axvline(self.x, **line)
-            upright: Spec = {"size": 8, "rotation": 90, "ha": "right", "va": "center"}
-            axes.text(self.x, 0.5, self.label, transform=axes.get_xaxis_transform(), **upright)
+            axes.text(self.x, 0.5, f"{self.label} ", transform=axes.get_xaxis_transform(), size=8, ha="right")
 
 
 Layer = Line | Points | Area | Band | Bars | Labels | Rule

@@ -106,13 +106,17 @@ class Scene:
             title = {"text": literal(self.scale_label), "side": "right"}
             mesh |= {"intensity": _packed(surface.values, "f4"), "cmin": 0, "cmax": self._peak()}
             mesh["colorbar"] = {"title": title, "len": 0.7, "thickness": 14, "outlinewidth": 0}
+            mesh["colorbar"]["tickvals"] = self._ticks()
             steps = colour_scale([*CONTOURS, ""])
             mesh["colorscale"] = [(steps[i + end][0], c) for i, c in enumerate(CONTOURS) for end in (0, 1)]
         return mesh
 
     def _peak(self) -> float:
         peaks = [float(surface.values.max()) for surface in self.surfaces if surface.values is not None]
-        return self.scale_max or max(peaks, default=0.0) or 1.0
+        return self.scale_max or len(CONTOURS) * _round_step((max(peaks, default=0.0) or 1.0) / len(CONTOURS))
+
+    def _ticks(self) -> list[float]:
+        return np.linspace(0, self._peak(), len(CONTOURS) // 2 + 1).tolist()
 
     def _frame(self) -> Array:
         """Rows: the viewer's right, the viewer's up, and towards the viewer."""
@@ -163,7 +167,9 @@ class Scene:
             x, y, _ = frame @ point - corner
             axes.annotate(text, (x, y), (0, 22), textcoords="offset points", ha="center", size=8, **_TAG)
         if any(surface.values is not None for surface in self.surfaces):
-            figure.colorbar(scale, ax=axes, label=self.scale_label, shrink=0.7, panchor=False)
+            figure.colorbar(
+                scale, ax=axes, label=self.scale_label, ticks=self._ticks(), shrink=0.7, panchor=False
+            )
         parts: list[Surface | Edges] = [*self.surfaces, *self.edges]
         draw_legend(figure, [(Patch(color=part.colour), part.name) for part in parts if part.name])
 
@@ -187,6 +193,12 @@ def _painted(
         if surface.opacity == 1:
             solid = np.maximum(solid, buffer.nearness)
     return np.rint(255 * image).astype(np.uint8), solid
+
+
+def _round_step(least: float) -> float:
+    """So that contours change colour at round values."""
+    steps = 10.0 ** np.floor(np.log10(least)) * np.array([1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10])
+    return float(steps[steps >= least * (1 - 1e-9)][0])
 
 
 def _xyz(vector: Array) -> dict[str, float]:

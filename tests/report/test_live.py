@@ -38,7 +38,9 @@ def test_the_server_gives_only_its_page_and_only_under_its_own_name(forest):
 
 
 def test_watch_reports_each_change_once_and_ends_with_the_campaign(monkeypatch):
-    seen = iter([{"state": "running", "runs": count} for count in (1, 1, 2)] + [{"state": "calibrated", "runs": 3}])
+    seen = iter(
+        [{"state": "running", "runs": count} for count in (1, 1, 2)] + [{"state": "calibrated", "runs": 3}]
+    )
     monkeypatch.setattr(statuses, "read_status", lambda folder: next(seen))
     assert [status["runs"] for status in watch("folder", interval_s=0)] == [1, 2, 3]
 

@@ -5,6 +5,7 @@ import pytest
 
 from backanalysis.report.charts import Axis, Band, Chart, Labels, Line, Picture, Points, Rule
 from backanalysis.report.common_charts import confusion_chart, ranked_bars
+from backanalysis.report.depth_buffer import DepthBuffer
 from backanalysis.report.page import Bullets, Callout, Code, Facts, Figure, Grid, Page, Section, Tiles
 from backanalysis.report.scene import Edges, Scene, Surface
 
@@ -48,3 +49,15 @@ def test_every_figure_exports_with_its_names_as_written(page, tmp_path):
     assert all(path.read_bytes().startswith(b"\x89PNG") for path in saved[::2])
     texts = {element.text for element in ElementTree.parse(tmp_path / "lines.svg").iter()}
     assert texts >= set(NAMES)
+
+
+def test_triangles_that_cut_through_each_other_each_show_where_they_are_nearer():
+    outline = np.array([[0.5, 0.5], [100.5, 0.5], [0.5, 100.2]])
+    rising, level = np.c_[outline, outline[:, 0]], np.c_[outline, [40.5] * 3]
+    edge_on = [[5, 5, 0], [50, 50, 0], [50, 50, 999]]
+    buffer = DepthBuffer(np.array([rising, level, edge_on]), (102, 102))
+    rows, columns = np.nonzero(buffer.seen >= 0)
+    assert len(rows) == pytest.approx(100 * 99.7 / 2, rel=0.01)
+    np.testing.assert_array_equal(buffer.seen[rows, columns], columns <= 40)
+    np.testing.assert_allclose(buffer.nearness[rows, columns], np.maximum(columns, 40.5))
+    np.testing.assert_allclose(buffer.interpolated(np.tile(outline[:, 1], (3, 1))), rows)

@@ -1,5 +1,8 @@
+import codecs
 import io
 import json
+import re
+from dataclasses import replace
 
 import numpy as np
 import openpyxl
@@ -7,9 +10,14 @@ import pytest
 from PIL import Image
 
 import backanalysis
+from backanalysis.calibration.inference import calibrate
+from backanalysis.calibration.problem import Problem, Run
 from backanalysis.campaign.view import open_campaign
+from backanalysis.case import load_case
 from backanalysis.files.tables import read_table
 from backanalysis.report.campaign.document import campaign_report
+from backanalysis.report.campaign.wording import amount
+from backanalysis.solver import Outcome
 
 FRICTION = "Störung 断层.friction_deg"
 
@@ -20,6 +28,22 @@ def figure_names(folder):
 
 def tiles(page):
     return {tile[0]: tile[1:] for tile in page.sections[0].parts[0].items}
+
+
+def problem_and_runs(folder):
+    """From the case file and runs.csv alone."""
+    case = load_case(folder.parent / "case.toml")
+    runs = []
+    for row in (
+        read_table(folder / "runs.csv").to_frame().replace({np.nan: None, "": None}).to_dict("records")
+    ):
+        bracket = (row["srf_low"], row["srf_high"])
+        outcome = Outcome(
+            row["outcome"], row["max_displacement_m"], row["srf"], bracket if any(bracket) else None
+        )
+        parameters = {key: row[key] for key in case.midpoint()}
+        runs.append(Run("", parameters, row["ssr"] == "true", outcome, int(row["run"]), row["stage"]))
+    return Problem.of(case), runs
 
 
 def test_the_report_draws_offline_with_names_as_text_and_prints_its_3d_views(forest, open_page):
@@ -35,7 +59,9 @@ def test_the_report_draws_offline_with_names_as_text_and_prints_its_3d_views(for
     assert page.evaluate(camera) != pytest.approx(before)
 
     page.emulate_media(media="print")
-    printed = np.asarray(Image.open(io.BytesIO(page.locator("#displacement .still").screenshot())).convert("L"))
+    printed = np.asarray(
+        Image.open(io.BytesIO(page.locator("#displacement .still").screenshot())).convert("L")
+    )
     assert np.mean(printed < 240) > 0.05
 
 
@@ -48,16 +74,16 @@ def test_a_forest_report_has_every_figure(forest):
     }
 
 
-def test_every_headline_number_can_be_recomputed_from_the_tables(forest):
-    runs, draws = read_table(forest / "runs.csv"), read_table(forest / "draws.csv")
+def test_every_headline_number_can_be_recomputed_from_runs_csv(forest):
+    runs = read_table(forest / "runs.csv")
     shown = tiles(campaign_report(open_campaign(forest)))
     row = runs.texts("run").index(shown["SRF of this set"][1].removeprefix("from run "))
     ssr, outcomes = sum(runs.flags("ssr")), runs.texts("outcome")
-    low, high = np.quantile(draws.numbers(FRICTION), [0.05, 0.95])
+    low, high = calibrate(*problem_and_runs(forest), seed=1).intervals[FRICTION]
     assert shown["SRF of this set"][0] == f"{runs.numbers('srf', blank_ok=True)[row]:.3f}"
     assert shown["Störung 断层 friction"] == (
         f"{runs.numbers(FRICTION)[row]:.1f}°",
-        f"90% interval {low:.1f} to {high:.1f}°",
+        f"90%: {low:.1f} to {high:.1f}°",
     )
     assert shown["Solver runs"] == (str(len(runs)), f"{len(runs) - ssr} plain, {ssr} SSR")
     assert shown["Stable / collapsed"][0] == f"{outcomes.count('stable')} / {outcomes.count('collapsed')}"
@@ -65,6 +91,42 @@ def test_every_headline_number_can_be_recomputed_from_the_tables(forest):
 
 def test_an_active_report_shows_its_learning_and_what_each_observation_added(active):
     assert figure_names(active) >= {"learning_curves", "importance", "narrowing", "srf_against_input"}
+
+
+def test_the_answer_names_its_cohesion_its_block_and_what_was_taken_as_known(forest):
+    page = campaign_report(open_campaign(forest))
+    assert "Störung 断层 cohesion at 10 kPa" in page.answer
+    assert "m³) slides on <script>alert(1)</script> and =1+1" in page.answer
+    assert re.search("Taken as known: [^<]*steep friction 20°, cohesion 10 kPa", page.body())
+
+
+def test_the_models_warnings_stand_beside_the_answer(forest, monkeypatch):
+    campaign = open_campaign(forest)
+    model = replace(campaign.model(), warnings=("It touches the boundary.",), notes=("A plane was fitted.",))
+    monkeypatch.setattr(type(campaign), "model", lambda self: model)
+    page = campaign_report(campaign)
+    assert page.sections[0].parts[-1].text == "It touches the boundary."
+    assert "A plane was fitted." in page.body()
+
+
+def test_a_confirmed_set_outside_its_interval_is_flagged(forest):
+    campaign = open_campaign(forest)
+    assert "lies outside" not in campaign_report(campaign).body()
+    campaign.result["intervals"][FRICTION] = [25, 28]
+    assert "outside the 90% interval of Störung 断层 friction" in campaign_report(campaign).body()
+
+
+@pytest.mark.parametrize(
+    ("key", "values", "written"),
+    [
+        ("water.elevation_m", (1231.2345, 1233.789), "1,231.2 to 1,233.8 m"),
+        ("a.friction_deg", (18.0012345,), "18.0°"),
+        ("a.stiffness_ratio", (0.08, 0.12), "0.08 to 0.12"),
+        ("a.cohesion_kpa", (0.0,), "0 kPa"),
+    ],
+)
+def test_rounding_keeps_the_ends_of_an_interval_apart(key, values, written):
+    assert amount(key, *values) == written
 
 
 def test_a_campaign_that_established_nothing_offers_no_strength(too_strong):
@@ -97,7 +159,7 @@ def test_export_needs_no_display_and_keeps_names_and_coordinates(forest, cli, tm
     formats = [part for name in ("csv", "xlsx", "svg", "vtu") for part in ("--format", name)]
     assert cli("export", forest, "--out", tmp_path, *formats).returncode == 0
     assert {path.stem for path in (tmp_path / "figures").iterdir()} == figure_names(forest)
-    assert (tmp_path / "runs.csv").read_bytes() == (forest / "runs.csv").read_bytes()
+    assert (tmp_path / "runs.csv").read_bytes() == codecs.BOM_UTF8 + (forest / "runs.csv").read_bytes()
     joint = openpyxl.load_workbook(tmp_path / "campaign.xlsx")["joints"]["B3"]
     assert (joint.value, joint.data_type) == ("=1+1", "s")
     assert "'=1+1" in (tmp_path / "joints.csv").read_text(encoding="utf-8")

@@ -92,10 +92,9 @@ def headline(campaign: Campaign, posterior: Posterior | None, of_model: Sequence
             ("Probability of failure", f"{result['probability_of_failure']:.1%}", f"{low:.1%} to {high:.1%}")
         )
     tiles.append(runs_tile(campaign.status))
-    others = outcomes["inconclusive"] + outcomes["error"]
-    note = (
-        f"and {others:,} with no verdict" if others else f"solver time {duration(campaign.status['seconds'])}"
-    )
+    others = {"inconclusive": outcomes["inconclusive"], "failed": outcomes["error"]}
+    note = ", ".join(f"{count:,} {kind}" for kind, count in others.items() if count)
+    note = f"and {note}" if note else f"solver time {duration(campaign.status['seconds'])}"
     tiles.append(("Stable / collapsed", f"{outcomes['stable']:,} / {outcomes['collapsed']:,}", note))
     warnings = [*(result.get("warnings") or ()), *_outside_the_intervals(result), *of_model]
     return [Tiles(tiles), *map(Callout, dict.fromkeys(warnings))]
@@ -130,7 +129,7 @@ def assumptions(campaign: Campaign, posterior: Posterior | None) -> list[str]:
         water = "the joint water that the case states" if "water" in case else "dry joints"
         lines.append(f"The model carries {loads}, and has {water}.")
         if campaign.status["kind"] == "campaign":
-            lines[-1] += " Had the joints been wetter on the day, the strength found would be higher."
+            lines[-1] += " Wetter joints on the day would mean a higher strength."
     if campaign.status["kind"] == "campaign":
         error = f", to within a model error of {posterior.model_error:.0%}" if posterior else ""
         lines.insert(0, f"The slope failed at SRF = 1{error}.")

@@ -30,12 +30,14 @@ def tables(campaign: Campaign, posterior: Posterior | None) -> dict[str, Sheet]:
         ["answer", campaign.status["why"]],
         ["srf", result.get("srf")],
     ]
-    summary += [["warning", warning] for warning in result.get("warnings") or ()]
+    model = campaign.model()
+    warnings = [*(result.get("warnings") or ()), *(model.warnings if model else ())]
+    summary += [["warning", warning] for warning in dict.fromkeys(warnings)]
     sheets: dict[str, Sheet] = {"summary": (["item", "value"], summary), "parameters": (headers, rows)}
     sheets["runs"] = campaign.table()
     if posterior and posterior.draws:
         sheets["draws"] = list(posterior.draws), np.column_stack([*posterior.draws.values()]).tolist()
-    if model := campaign.model():
+    if model:
         blocks = [[i, b.name, b.volume_m3, b.supported, b.removable] for i, b in enumerate(model.blocks)]
         sheets["blocks"] = ["block", "name", "volume_m3", "supported", "removable"], blocks
         keys = ["name", "set", "dip", "dip_direction"]

@@ -93,19 +93,19 @@ def _displacement(
     sizes = [1000 * (run.outcome.max_displacement_m or 0) for run in stable]
     log = 0 < 20 * min(sizes) < max(sizes)
     layers: list[Layer] = [_points(stable, key, sizes, name="Stable"), *_rings(stable, key, sizes, flagged)]
-    caption = f"Largest displacement against {name(key)}."
+    caption = f"Largest displacement against {name(key)}"
     if trend.get("displacement_m"):
         layers.append(Line(trend["x"], 1000 * np.array(trend["displacement_m"], dtype=float), "Fit", INK))
         constant, slope, curvature = 1000 * np.array(trend["coefficients"])
-        caption += f" The fit is {constant:.5g} {slope:+.5g}x {curvature:+.5g}x²."
+        caption += f", fitted by {constant:.5g} + {slope:.5g}x + {curvature:.5g}x²".replace("+ -", "− ")
     if collapsed := [run for run in runs if run.outcome.outcome == "collapsed"]:
         top = max(sizes) * (2 if log else 1.12)
         layers.append(
             _points(collapsed, key, [top] * len(collapsed), name="Collapsed", colour=RED, symbol="cross")
         )
-        caption += " Collapsed runs have none, and are marked along the top."
+        caption += ". Collapsed runs have none, and are marked along the top"
     chart = Chart(Axis(label(key)), Axis("Displacement (mm)", log=log), layers)
-    return Figure("displacement_against_input", chart, caption)
+    return Figure("displacement_against_input", chart, f"{caption}.")
 
 
 def _convergence(runs: Sequence[Run], key: str, trend: dict[str, Any], flagged: dict[int, str]) -> Figure:

@@ -4,8 +4,7 @@ const FLAT_TOOLS = ["toImage", "zoom2d", "pan2d", "resetScale2d"];
 const SCENE_TOOLS = ["toImage", "zoom3d", "pan3d", "tableRotation", "resetCameraDefault3d"];
 
 // Browsers print a WebGL canvas blank, so paper gets a still of the view as it was last turned.
-async function takeStill(chart) {
-  const size = { width: chart.clientWidth, height: chart.clientHeight };
+async function takeStill(chart, size) {
   const still = chart.parentElement.querySelector(".still") ?? new Image();
   still.src = await Plotly.toImage(chart, { format: "png", scale: 2, ...size });
   still.className = "still";
@@ -22,11 +21,12 @@ async function drawCharts() {
   }
   for (const chart of scenes) {
     let pending;
-    await takeStill(chart);
+    const size = { width: chart.clientWidth, height: chart.clientHeight }; // It has none during printing.
+    await takeStill(chart, size);
     for (const change of ["plotly_relayout", "plotly_restyle"]) {
       chart.on(change, () => {
         clearTimeout(pending);
-        pending = setTimeout(takeStill, 1000, chart);
+        pending = setTimeout(takeStill, 1000, chart, size);
       });
     }
   }
