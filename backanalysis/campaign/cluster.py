@@ -5,10 +5,11 @@ from __future__ import annotations
 import time
 import warnings
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
+from contextlib import closing
 from typing import Any
 
-from backanalysis.campaign.executors import Pool
+from backanalysis.campaign.executors import TIME_TO_CLOSE_S, Pool
 from backanalysis.campaign.solvers import Solvers
 from backanalysis.errors import InputError, SolverError
 from backanalysis.events import Note, emit
@@ -61,18 +62,22 @@ class ClusterCrew:
         return self._calls[name]
 
     def replace(self, name: str) -> None:
-        """A thread cannot be ended, so a worker that hangs is restarted. It may keep its address."""
-        if self._calls.pop(name).cancel():
-            self._names = [each for each in self._names if each != name]
+        self._end_runs([name])
+
+    def _end_runs(self, names: list[str]) -> None:
+        """A thread cannot be ended, so a worker that is still busy is restarted. It may keep its address."""
+        if busy := [name for name in names if self._calls.pop(name).cancel()]:
+            self._names = [name for name in self._names if name not in busy]
             try:
-                self._client.restart_workers([name], timeout=CONNECT_TIMEOUT_S, raise_for_error=False)
+                self._client.restart_workers(busy, timeout=CONNECT_TIMEOUT_S, raise_for_error=False)
             except Exception:
-                self._given_up.add(name)
+                self._given_up.update(busy)
 
     def close(self) -> None:
-        for call in self._calls.values():
-            call.cancel()
-        self._client.close()
+        """A long run left going would hold its licence, and keep a resumed campaign waiting."""
+        with closing(self._client):
+            wait(self._calls.values(), TIME_TO_CLOSE_S)
+            self._end_runs(list(self._calls))
 
 
 def cluster_executor(solvers: Solvers, address: str, jobs: int | None) -> Pool:

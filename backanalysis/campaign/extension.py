@@ -69,7 +69,8 @@ def extensions(old: Mapping[str, Any], new: Mapping[str, Any], folder: Path) -> 
     """The widened ranges and larger budgets. Any other change would make the stored runs wrong."""
     if old["kind"] != new["kind"]:
         raise InputError(f"{folder}: holds a {old['kind']}, not a {new['kind']}; choose another folder")
-    allowed, refused = [], []
+    allowed: list[str] = []
+    refused: list[str] = []
     # Draws over the narrower ranges would bias a sweep's probability of failure.
     widened = _widened(old, new) if new["kind"] == "campaign" else []
     before, after = _entries(old), _entries(new)
@@ -77,7 +78,7 @@ def extensions(old: Mapping[str, Any], new: Mapping[str, Any], folder: Path) -> 
         was, now = before.get(key), after.get(key)
         if was == now or key in _FREE or (_ends(was) == _ends(now) and key.startswith("sets.")):
             continue
-        is_budget = key.removeprefix("campaign.") in _BUDGETS and now > was
+        is_budget = key.removeprefix("campaign.") in _BUDGETS and after[key] > before[key]
         line = f"{key}: {_shown(was)} -> {_shown(now)}"
         (allowed if is_budget or (_ends(was), _ends(now)) in widened else refused).append(line)
     for key, now in new["plan"].items():
@@ -112,7 +113,8 @@ def _entries(start: Mapping[str, Any]) -> dict[str, Any]:
     """Every value that the case states, so that comments, order and spelled-out defaults are no change."""
     data = parse_toml(start["text"], start["source"])
     data["solver"] = data.get("solver", {}) | {"name": start["solver"]}
-    data["campaign"] = CampaignSettings().model_dump() | start["settings"]  # An earlier release had fewer.
+    # An earlier release stored fewer settings.
+    data["campaign"] = CampaignSettings.model_construct().model_dump() | start["settings"]
     return dict(_flattened(data, ""))
 
 

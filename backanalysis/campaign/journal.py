@@ -114,7 +114,7 @@ class Journal(Context):
             return
         self._shown, self._shown_at = news, time.monotonic()
         expected = self._live["expected_runs"]
-        live = {"workers": self._runner.workers, "pending": left}
+        live: dict[str, Any] = {"workers": self._runner.workers, "pending": left}
         live["expected_runs"] = None if expected is None else max(left, expected - asked + left)
         self._store.write(partial(self._store.update_fact, "live", self._live | live))
         unit = {0: "", 1: "run made. "}.get(done, "runs made. ")

@@ -139,10 +139,12 @@ class Runner:
             is_final = self._failures.is_final(job, outcome, self._solvers.retries(trial.request.wall))
             self._paused_until = max(self._paused_until, time.monotonic() + self._failures.pause_s)
             attempts.append((trial, outcome, is_final and settles(trial.request, outcome)))
-        self._store.write(
-            lambda: [self._store.add_attempt(trial.id, outcome, final) for trial, outcome, final in attempts],
-            patience_s=sum(outcome.seconds for _, outcome in finished),
-        )
+
+        def save() -> None:
+            for trial, outcome, final in attempts:
+                self._store.add_attempt(trial.id, outcome, final)
+
+        self._store.write(save, patience_s=sum(outcome.seconds for _, outcome in finished))
         for trial, outcome, _ in attempts if not self._store.is_full else ():
             self._keep_field(outcome)
             asked = trial.parent or trial.id

@@ -66,7 +66,7 @@ class Session:
     def begin(self, kind: str, plan: Mapping[str, Any]) -> None:
         """Resume if the case is the stored one, extend if it only widens that, and refuse any other."""
         old, new = self.store.start(), extension.describe_start(self.problem, kind) | {"plan": dict(plan)}
-        self._fresh = new
+        self._fresh: dict[str, Any] = new
         if old is None:
             self._start(["first start"])
         elif self.store.has_verdicts():

@@ -129,6 +129,6 @@ def focus(context: Context, rare: Sequence[Run]) -> Steps[Box | None]:
         near, far = (size, far) if found == rare_side else (near, size if found else far)
     if not near and not any(run.stage == "probe" for run in rare):
         return None
-    size = np.where(toward == 0, 1.0, (near + far) / 2)
-    ends = [corner + size * (end - corner) for end in (0, 1)]
+    sizes = np.where(toward == 0, 1.0, (near + far) / 2)
+    ends = [corner + sizes * (end - corner) for end in (0, 1)]
     return Box(context.case, np.array([whole.low + (whole.high - whole.low) * end for end in ends]))

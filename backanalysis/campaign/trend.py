@@ -95,7 +95,7 @@ def against_the_trend(runs: Sequence[Run], surrogates: Surrogates) -> dict[str, 
     if surrogates.can_regress:
         misses = surrogates.log_moved[surrogates.measured] - surrogates.held_out["regression"].predictions
         limit = max(np.log(3), 7 * np.median(abs(misses)))
-        for index, miss in zip(np.flatnonzero(surrogates.measured), misses, strict=True):
+        for index, miss in zip(np.flatnonzero(surrogates.measured).tolist(), misses, strict=True):
             if abs(miss) > limit:
                 flagged.setdefault(
                     str(runs[index].number), f"moved {np.exp(miss):.2g} times as far as runs like it"
