@@ -32,8 +32,9 @@ SITE_SPACING_M = 25
 CELL_M = 2.0
 HALF_WIDTH_M = 430
 SCATTER_DEG = 6
-# A thinner wedge is a flake that no coarse mesh resolves; its site is left out.
+# Past these a wedge is a flake that no coarse mesh resolves; its site is left out.
 THINNEST_WEDGE_DEG = 1.0
+LEAST_STRIKE_DEG = 2.0
 MARGINS = (1.0, 1.05, 1.2)
 RANGES = {
     "bedding.friction_deg": (14, 38),
@@ -59,6 +60,12 @@ class Site:
         line = np.cross(*(upward_normal(*joint) for joint in self.joints))
         line *= -np.sign(line[2]) / np.linalg.norm(line)
         return float(np.degrees(np.arcsin(line @ upward_normal(*self.face))))
+
+    @property
+    def is_endless(self) -> bool:
+        """Whether a joint strikes so nearly with the face that its wedge would be longer than the wall."""
+        turns = [abs((direction - self.face[1] + 90) % 180 - 90) for _, direction in self.joints]
+        return self.daylight_deg > 0 and min(turns) < LEAST_STRIKE_DEG
 
     def case(self) -> str:
         text = '[slope]\nface = "{:.2f}/{:.2f}"\n'.format(*self.face)
@@ -108,7 +115,7 @@ def draw_sites(rng: np.random.Generator) -> Iterator[Site]:
 
 def solve_site(site: Site, truths: list[dict[str, float]]) -> list[float]:
     """`margin` under each planted strength."""
-    if site.daylight_deg < THINNEST_WEDGE_DEG:
+    if site.daylight_deg < THINNEST_WEDGE_DEG or site.is_endless:
         return [np.nan if site.daylight_deg > 0 else 1.0] * len(truths)
     try:
         case = parse_case(site.case(), "site", Path())

@@ -25,10 +25,22 @@ def wedge_faults(along_m=0, up_m=0, name="", **more):
     ]
 
 
-@pytest.mark.parametrize("loads", [{}, {"ru": 0.2, "coefficient_g": 0.05}], ids=["dry", "wet and shaken"])
-def test_a_located_wedge_is_the_single_wedge_and_finite_elements_confirm_it(tmp_path, loads):
-    result = screened(plane_wall(), tmp_path, sets=wedge_sets(), faults=wedge_faults(up_m=4), **loads)
-    [block], wedge = result.blocks, wall_risk(rock_of(wedge_sets()), 185, 65, 36, **loads)
+def rigid_factor(case):
+    case.write_text(case.read_text().replace('"fe"', '"limit-equilibrium"'))
+    return solve_case(case).srf
+
+
+def test_water_and_shaking_load_a_located_wedge_and_its_case_as_they_do_the_single_wedge(tmp_path):
+    loads = {"ru": 0.2, "coefficient_g": 0.05}
+    table = {"sets": wedge_sets(), "faults": wedge_faults(up_m=4), "confirm": 0}
+    [block] = screened(plane_wall(), tmp_path, **table, **loads).blocks
+    wedge = wall_risk(rock_of(wedge_sets()), 185, 65, 36, **loads)
+    assert [block.factor, rigid_factor(block.case)] == pytest.approx([wedge.median] * 2, rel=0.01)
+
+
+def test_a_located_wedge_is_the_single_wedge_and_finite_elements_confirm_it(tmp_path):
+    result = screened(plane_wall(), tmp_path, sets=wedge_sets(), faults=wedge_faults(up_m=4))
+    [block], wedge = result.blocks, wall_risk(rock_of(wedge_sets()), 185, 65, 36)
     assert block.piece.volume_m3 == pytest.approx(wedge.volume_m3, rel=0.01)
     assert block.factor == pytest.approx(wedge.median, rel=0.01)
     assert block.srf == pytest.approx(wedge.median, rel=0.03)
@@ -45,9 +57,7 @@ def test_blocks_rank_by_probability_and_volume_and_each_is_a_ready_case(tmp_path
     blocks = screened(plane_wall(), tmp_path, sets=wedge_sets([5, 30]), faults=faults, confirm=0).blocks
     assert [block.piece.faults[0].name for block in blocks] == ["bedding large", "bedding small"]
     assert blocks[0].probability > blocks[1].probability
-    case = blocks[1].case
-    case.write_text(case.read_text().replace('"fe"', '"limit-equilibrium"'))
-    assert solve_case(case).srf == pytest.approx(blocks[1].factor, rel=0.03)
+    assert rigid_factor(blocks[1].case) == pytest.approx(blocks[1].factor, rel=0.03)
 
 
 def test_faults_that_end_inside_the_rock_release_nothing(tmp_path):

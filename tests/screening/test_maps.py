@@ -87,7 +87,9 @@ def test_a_wall_whose_crest_is_off_the_survey_is_not_called_stable(tmp_path):
 
 
 def test_gentle_ground_that_lets_a_joint_out_is_not_screened_rather_than_safe(tmp_path):
-    dem = ground(lambda x, y: np.maximum(behind(x, y, 180), 0) * np.tan(np.radians(12)))
+    dem = ground(
+        lambda x, y: np.maximum(behind(x, y, 180), 0) * np.tan(np.radians(12)) + (-y - 70).clip(0, 9)
+    )
     screened(dem, tmp_path, sets={"shear": joint_set("8/180", 6)})
     assert list(at(dem, layer(tmp_path, "state"), [0, 0], [50, -50])) == [State.NO_DATA, State.NO_BLOCK]
 

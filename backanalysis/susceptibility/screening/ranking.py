@@ -224,7 +224,7 @@ def _confirmed(block: LocatedBlock, case: Path) -> LocatedBlock:
     except BackanalysisError as error:
         return replace(block, finding=f"not confirmed: {error}")
     if outcome.srf is None:
-        return replace(block, finding=f"not confirmed: {outcome.message or outcome.outcome}")
+        return replace(block, finding=f"not confirmed ({outcome.outcome}): {outcome.message}")
     block = replace(block, srf=outcome.srf)
     if not block.disagrees:
         return replace(block, finding="agrees")
