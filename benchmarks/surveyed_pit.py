@@ -26,7 +26,7 @@ def measured(*arguments: object) -> tuple[float, float]:
             with suppress(psutil.NoSuchProcess):
                 family = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(member.memory_info().rss for member in family))
-            time.sleep(0.2)
+            time.sleep(0.5)
     subprocess.CompletedProcess(command, process.returncode).check_returncode()
     return time.perf_counter() - started, peak / 1e9
 
