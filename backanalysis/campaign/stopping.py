@@ -78,7 +78,7 @@ def _shortfall(check: Mapping[str, Any]) -> str:
     return (
         f"{value} of {threshold} {name}"
         if isinstance(value, int)
-        else f"{name} {value:.2f}, short of {threshold:g}"
+        else f"{name} {value:.3f}, short of {threshold:g}"
     )
 
 
