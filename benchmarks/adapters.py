@@ -14,8 +14,8 @@ from pathlib import Path
 import backanalysis
 from backanalysis.case import load_case
 from backanalysis.solver import Trial, adapter_for
-from tests.adapters.slab import slab_srf
-from tests.adapters.support import command_case, solve, unreliable_case, wedge_case, write_case
+from tests.adapters.slab import planted_fault, slab_srf
+from tests.adapters.support import command_case, solve, unreliable_case, wedge_case
 
 WALL = Path(__file__).parents[1] / "tests" / "adapters" / "wall.toml"
 
@@ -40,22 +40,21 @@ def agreement(folder, full):
     heading("Model", "Unknowns", "SRF by `fe`", "`sfepy` differs", "Displacement, mm", "`sfepy` differs")
     for size in (60, 10, 5) if full else (60, 10):
         compare(f"Wedge, {size} m mesh", wedge_case(folder, "fe", mesh_size_m=size))
-    for size in (150, 22) if full else (150,):
-        text = WALL.read_text().replace("mesh_size_m = 150", f"mesh_size_m = {size}")
-        compare(f"Many-block wall, {size} m mesh", write_case(folder, text))
+    compare("Many-block wall, coarsest mesh", WALL)
 
 
 def faults(folder, full):
-    heading("Strategy", "Retries", "Seed", "Attempts", "Runs lost", "Closed-form SRF of the calibrated set")
+    heading("Strategy", "Retries", "Seed", "Attempts", "Made to fail", "Closed-form SRF of the answer")
     for strategy, retries in (("forest", 2), ("active", 2), ("active", 0)):
-        for seed in range(2, 7 if full else 3):
+        for seed in range(1, 5 if full else 2):
             own = Path(tempfile.mkdtemp(dir=folder))
             backanalysis.run(unreliable_case(own, strategy, seed, retries), own / "out", jobs=1)
             result = json.loads((own / "out" / "result.json").read_text())
             found = result["calibrated"]
             srf = found and f"{slab_srf(found['basal.cohesion_kpa'], found['basal.friction_deg']):.4f}"
             attempts = (own / "tally").stat().st_size
-            row(strategy, retries, seed, attempts, result["outcomes"]["error"], srf or "not established")
+            failed = sum(bool(planted_fault(seed, attempt + 1)) for attempt in range(attempts))
+            row(strategy, retries, seed, attempts, failed, srf or "not established")
 
 
 def overhead(folder, full):

@@ -26,7 +26,7 @@ from backanalysis.slope import strength
 from backanalysis.slope.model import Array, Strength
 from solver_adapters.mesh.loads import ContactProperties
 from solver_adapters.mesh.quadratic import Contacts, QuadraticMesh
-from solver_adapters.mesh.reduction import judge
+from solver_adapters.mesh.reduction import judge, srf_within
 from solver_adapters.sfepy.equilibria import JointedRock
 
 
@@ -137,7 +137,7 @@ def main() -> None:
     np.savez("result.npz", **found)
     result = {
         "stands": standing.stands,
-        "srf": reduction.low if reduction and reduction.high else None,
+        "srf": reduction and srf_within(reduction.low, reduction.high),
         "srf_bracket": reduction and reduction[:2],
         "max_displacement_m": np.linalg.norm(found["displacement"], axis=1).max()
         if standing.stands

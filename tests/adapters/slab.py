@@ -25,15 +25,19 @@ def answer(with_srf=True):
     Path("outcome.json").write_text(json.dumps(outcome))
 
 
+def planted_fault(seed, attempt):
+    return random.Random(f"{seed} {attempt}").choices(["hang", "crash", None], [1, 1, 8])[0]
+
+
 def answer_unreliably(tally, seed):
     """One attempt in five leaves a false collapse, then crashes or hangs. `tally` counts the attempts."""
     with Path(tally).open("a") as file:
         file.write(".")
-        luck = random.Random(f"{seed} {file.tell()}").random()
-    if luck >= 0.2:
+        fault = planted_fault(seed, file.tell())
+    if not fault:
         return answer()
     Path("outcome.json").write_text('{"converged": false}')
-    time.sleep(600 if luck < 0.1 else 0)
+    time.sleep(600 if fault == "hang" else 0)
     raise SystemExit("segmentation fault")
 
 

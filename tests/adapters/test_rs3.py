@@ -49,7 +49,7 @@ def test_warnings_and_the_limits_of_strength_reduction_are_kept_with_the_run(tmp
     server.fault = "warning"
     server.baseline["project"] |= {
         "SRF_userdefined": {"boolValue": True},
-        "SRF_iterations": {"intValue": 50},
+        "SRF_iterations": {"longValue": 50},
         "SRF_tolerance": {"doubleValue": 0.01},
     }
     message = solve(rs3_case(tmp_path, server), {"basal.friction_deg": 15}, ssr=True).message
