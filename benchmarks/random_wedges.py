@@ -68,6 +68,7 @@ class Comparison:
     on_closed_area: float
     srf: float | None
     rotates: bool
+    capped: bool
 
     @property
     def change(self) -> float:
@@ -78,7 +79,7 @@ class Comparison:
         if self.srf is None:
             return "no SRF"
         if abs(self.change) <= TOLERANCE:
-            return "agrees"
+            return "capped" if self.capped else "agrees"
         if self.change > 0:
             return "higher"
         if abs(self.srf / self.on_closed_area - 1) <= TOLERANCE:
@@ -129,9 +130,11 @@ def compare(seed: int) -> list[Comparison]:
         values = case.values({} if cohesive else {"a.cohesion_kpa": 0, "b.cohesion_kpa": 0})
         mechanism = rigid.mechanisms(values)[0]
         solution = engine.solve(model.conditions(values), mechanism.factor, True)
+        capped = False
         if solution.bounds and solution.bounds[0] == mechanism.factor:
-            # The engine may answer with its guess; a guess that is too low shows what it finds by itself.
-            solution = engine.solve(model.conditions(values), LOW_GUESS * mechanism.factor, True)
+            # The engine caps a peak at its guess, so only a guess that is too low shows a true agreement.
+            unaided = engine.solve(model.conditions(values), LOW_GUESS * mechanism.factor, True).bounds
+            capped = abs((unaided[0] or 0) / mechanism.factor - 1) > TOLERANCE
         outcome = reader.outcome(Trial(values, ssr=True), solution)
         lost_kn = 0.0
         if solution.compression_kpa is not None:
@@ -144,14 +147,21 @@ def compare(seed: int) -> list[Comparison]:
         rotates = any(moving.mode == "rotates" for moving in outcome.moving)
         comparisons.append(
             Comparison(
-                seed, len(mechanism.joints), cohesive, mechanism.factor, on_closed_area, outcome.srf, rotates
+                seed,
+                len(mechanism.joints),
+                cohesive,
+                mechanism.factor,
+                on_closed_area,
+                outcome.srf,
+                rotates,
+                capped,
             )
         )
     return comparisons
 
 
 def summary(comparisons: list[Comparison]) -> list[str]:
-    verdicts = ("agrees", "opens", "rotates", "higher", "unexplained", "no SRF")
+    verdicts = ("agrees", "opens", "rotates", "capped", "higher", "unexplained", "no SRF")
     groups = defaultdict(list)
     for each in comparisons:
         groups[-each.joints, each.cohesive].append(each)
