@@ -18,6 +18,7 @@ from backanalysis.files.tables import read_table
 from backanalysis.report.campaign.document import campaign_report
 from backanalysis.report.campaign.wording import amount
 from backanalysis.solver import Outcome
+from tests.report.conftest import write_wedge
 
 FRICTION = "Störung 断层.friction_deg"
 
@@ -42,7 +43,7 @@ def problem_and_runs(folder):
             row["outcome"], row["max_displacement_m"], row["srf"], bracket if any(bracket) else None
         )
         parameters = {key: row[key] for key in case.midpoint()}
-        runs.append(Run("", parameters, row["ssr"] == "true", outcome, int(row["run"]), row["stage"]))
+        runs.append(Run("", parameters, row["ssr"] == "true", outcome))
     return Problem.of(case), runs
 
 
@@ -134,6 +135,16 @@ def test_a_campaign_that_established_nothing_offers_no_strength(too_strong):
     reason = json.loads((too_strong / "result.json").read_bytes())["summary"]
     assert (page.tone, page.answer) == ("bad", f"Not established. {reason}")
     assert "90% interval" not in page.body()
+
+
+def test_evidence_in_conflict_is_shown_and_not_averaged(tmp_path):
+    more = '[campaign]\nstrategy = "active"\n[[evidence.shear_tests]]\nset = "Störung 断层"\n'
+    more += "normal_kpa = [50, 100, 200]\nshear_kpa = [70, 130, 250]\nscale_error = 0.02"
+    backanalysis.run(write_wedge(tmp_path, "[10, 55]", more), tmp_path / "out", "limit-equilibrium", jobs=1)
+    page = campaign_report(open_campaign(tmp_path / "out"))
+    assert page.answer.startswith("Not established.")
+    assert "Misfit at the best fit" in page.body()
+    assert "Confirmed set" not in page.body()
 
 
 def test_an_unfinished_campaign_says_so(waiting, cli):
