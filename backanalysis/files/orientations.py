@@ -96,8 +96,8 @@ def _with_two_columns(table: Table, convention: str | None) -> Table:
             "traverse table; export a processed file from Dips"
         )
     if compass.split_pair("/".join(table.headers)):  # What looked like a header is a plane, such as N15E/65E.
-        rows, lines = [list(table.headers), *table.rows], [table.lines[0] - 1, *table.lines]
-        table = replace(table, headers=(), rows=rows, lines=lines)
+        rows: list[list[cells.Cell]] = [[*table.headers], *table.rows]
+        table = replace(table, headers=(), rows=rows, lines=[table.lines[0] - 1, *table.lines])
     column = _find(table, PAIRS)
     if column is None and len(table.rows[0]) == 1:
         column = 0

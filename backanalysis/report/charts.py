@@ -296,7 +296,7 @@ class Chart:
         axes = figure.add_subplot()
         named = []
         for order, layer in enumerate(self.layers):
-            artist = layer.draw(axes)
+            artist: Any = layer.draw(axes)
             if hasattr(artist, "set_zorder"):
                 artist.set_zorder(1 + order / len(self.layers))
             if not isinstance(layer, Rule) and layer.name:

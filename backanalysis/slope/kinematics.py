@@ -64,7 +64,7 @@ def flexural_toppling(
     """Goodman and Bray's test: layers dip into the face, steeply enough to slip over one another."""
     turn = _turn(dip_direction, face_direction)
     into_face = (180 - turn <= lateral_limit_deg) | (np.equal(dip, 90) & (turn <= lateral_limit_deg))
-    return into_face & (np.subtract(90, dip) + friction_deg < face_dip)
+    return into_face & np.less(np.subtract(90, dip) + friction_deg, face_dip)
 
 
 def _turn(azimuth: ArrayLike, other: ArrayLike) -> Array:

@@ -81,14 +81,9 @@ def _band(posterior: Posterior, joint_set: str, confirmed: dict[str, float] | No
     assert band
     cohesion, friction = f"{joint_set}.cohesion_kpa", f"{joint_set}.friction_deg"
     x, low, median, high = band
+    draws = [posterior.draws[key][:MAX_DRAWN] for key in (cohesion, friction)]
     layers: list[Layer] = [
-        Points(
-            *(posterior.draws[key][:MAX_DRAWN] for key in (cohesion, friction)),
-            "Draws",
-            GREY,
-            size=3,
-            opacity=0.5,
-        ),
+        Points(draws[0], draws[1], "Draws", GREY, size=3, opacity=0.5),
         Band(x, low, high, "90% band"),
         Line(x, median, "Median"),
     ]

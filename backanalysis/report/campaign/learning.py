@@ -124,7 +124,10 @@ def _against_actual(
 ) -> Chart:
     ends = [min(actual.min(), predicted.min()), max(actual.max(), predicted.max())]
     log = bool(0 < 20 * ends[0] < ends[1])
-    layers = [Line(ends, ends, colour=GREY, dashed=True, width=1), Points(actual, predicted, labels=labels)]
+    layers: list[Layer] = [
+        Line(ends, ends, colour=GREY, dashed=True, width=1),
+        Points(actual, predicted, labels=labels),
+    ]
     return Chart(Axis(f"Actual {quantity}", log=log), Axis(f"Predicted {quantity}", log=log), layers)
 
 
@@ -169,7 +172,8 @@ def posterior_surrogates(posterior: Posterior) -> list[Part]:
         return []
     parts: list[Part] = []
     if len(held_out := posterior.surrogates[0].held_out) >= LEAST_HELD_OUT:
-        chart = _against_actual(*np.transpose(held_out), "SRF")
+        actual, predicted = np.transpose(held_out)
+        chart = _against_actual(actual, predicted, "SRF")
         caption = "The surrogate behind the intervals: each run's SRF as predicted from the other runs."
         parts.append(Figure("held_out_srf", chart, caption))
     rows = [
