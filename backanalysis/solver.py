@@ -6,7 +6,7 @@ Prepared models, trials and outcomes are plain data, so they can travel to anoth
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from importlib.metadata import entry_points
@@ -132,6 +132,10 @@ class Adapter:
     @contextmanager
     def open(self, prepared: Any) -> Iterator[Session]:
         yield SimpleNamespace(solve=partial(self.solve, prepared))
+
+    def open_for_one_run(self, prepared: Any) -> AbstractContextManager[Session]:
+        """Like `open`, but free to skip set-up that only many runs repay."""
+        return self.open(prepared)
 
     def solve(self, prepared: Any, trial: Trial) -> Outcome:
         raise NotImplementedError(f"{type(self).__name__} must override solve() or open()")

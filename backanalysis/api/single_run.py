@@ -19,7 +19,7 @@ _LISTED_BLOCKS = 12
 
 def solve_once(case: Case, parameters: Mapping[str, float], ssr: bool) -> Outcome:
     adapter = adapter_for(case)
-    with adapter.open(adapter.prepare(case)) as session:
+    with adapter.open_for_one_run(adapter.prepare(case)) as session:
         return timed_run(adapter, session, case, Trial(parameters, ssr))
 
 

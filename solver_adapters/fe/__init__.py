@@ -1,7 +1,7 @@
 """The built-in 3D finite-element solver."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import psutil
 from pydantic import Field
@@ -36,7 +36,7 @@ class FiniteElementAdapter(Adapter):
         return size.session_bytes(prepared.mesh)
 
     @contextmanager
-    def open(self, prepared: SlopeModel) -> Iterator[Session]:
+    def open(self, prepared: SlopeModel, dense_at_once: int = size.DENSE_AT_ONCE) -> Iterator[Session]:
         from solver_adapters.fe.session import FiniteElementSession
 
         needed, free = self.worker_bytes(prepared), psutil.virtual_memory().available
@@ -45,4 +45,9 @@ class FiniteElementAdapter(Adapter):
                 f"This mesh needs about {needed / 1e9:.1f} GB and {free / 1e9:.1f} GB is free; "
                 f"close other programs, or raise solver.mesh_size_m from {prepared.mesh_size_m:g} m."
             )
-        yield FiniteElementSession(prepared)
+        yield FiniteElementSession(prepared, dense_at_once)
+
+    def open_for_one_run(self, prepared: SlopeModel) -> AbstractContextManager[Session]:
+        # One loose block takes few iterations, which do not repay a dense inverse.
+        is_quick = sum(not block.supported for block in prepared.blocks) == 1
+        return self.open(prepared, size.DENSE_FOR_ONE_BLOCK if is_quick else size.DENSE_AT_ONCE)

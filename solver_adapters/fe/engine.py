@@ -24,10 +24,16 @@ TOLERANCE = 1e-3
 class Engine:
     """The `usual` conditions choose the reference stiffness. Earlier trials lend first guesses only."""
 
-    def __init__(self, mesh: QuadraticMesh, usual: Conditions, tolerance: float = TOLERANCE) -> None:
+    def __init__(
+        self,
+        mesh: QuadraticMesh,
+        usual: Conditions,
+        tolerance: float = TOLERANCE,
+        dense_at_once: int = DENSE_AT_ONCE,
+    ) -> None:
         self._loading, self._space, self._tolerance = (
             Loading(mesh),
-            JointSpace(mesh, DENSE_AT_ONCE),
+            JointSpace(mesh, dense_at_once),
             tolerance,
         )
         self._springs = self._loading.contact_properties(usual).stiffness * mesh.contacts.areas[:, None]

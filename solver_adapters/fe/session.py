@@ -9,15 +9,16 @@ from backanalysis.case import SlopeModel
 from backanalysis.case.rigid import RigidBlocks
 from backanalysis.solver import Outcome, Trial
 from solver_adapters.fe.engine import Engine
+from solver_adapters.fe.size import DENSE_AT_ONCE
 from solver_adapters.mesh.quadratic import quadratic_mesh
 from solver_adapters.mesh.results import Reader
 
 
 class FiniteElementSession:
-    def __init__(self, model: SlopeModel) -> None:
+    def __init__(self, model: SlopeModel, dense_at_once: int = DENSE_AT_ONCE) -> None:
         mesh = quadratic_mesh(model.mesh)
         self._model = model
-        self._engine = Engine(mesh, model.conditions(model.case.midpoint()))
+        self._engine = Engine(mesh, model.conditions(model.case.midpoint()), dense_at_once=dense_at_once)
         self._reader = Reader(model, mesh)
         self._rigid_blocks = RigidBlocks(model)
 

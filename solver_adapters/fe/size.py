@@ -5,7 +5,7 @@ from backanalysis.slope.model import BlockMesh
 MOST_UNKNOWNS = 1_000_000
 # A dense inverse on the joint unknowns costs the cube of their number, and then makes every product with it
 # several times faster. Small ones are made at once; larger ones when sparse products have cost as much.
-DENSE_AT_ONCE, DENSE_AT_MOST = 4500, 7500
+DENSE_FOR_ONE_BLOCK, DENSE_AT_ONCE, DENSE_AT_MOST = 1500, 4500, 7500
 JOINT_UNKNOWNS_PER_PRODUCT = 20
 
 

@@ -58,11 +58,10 @@ def test_the_stiffness_is_scikit_fems():
 
 @pytest.mark.parametrize("most_dense", [0, 10_000], ids=["sparse", "dense"])
 def test_every_answer_balances_the_assembled_model(wedge, most_dense, monkeypatch):
-    monkeypatch.setattr(engine, "DENSE_AT_ONCE", most_dense)
     monkeypatch.setattr(engine, "DENSE_AT_MOST", most_dense)
     mesh = quadratic_mesh(wedge.mesh)
     loading, to_gaps = Loading(mesh), gap_operator(mesh)
-    fast = engine.Engine(mesh, wedge.conditions(WEDGE.midpoint()))
+    fast = engine.Engine(mesh, wedge.conditions(WEDGE.midpoint()), dense_at_once=most_dense)
     loose = np.isin(mesh.node_block, wedge.failing_blocks)
     for number, values in enumerate(draws(WEDGE, 12)):
         values |= {"basal.friction_deg": 19 + number, "rock.young_modulus_gpa": 3 + number % 5}
@@ -99,11 +98,10 @@ def test_answers_do_not_depend_on_the_runs_before(case, mesh_size_m, count):
         assert [each.block for each in one.moving] == [each.block for each in other.moving]
 
 
-def test_a_session_that_turns_dense_gives_the_same_answers(wedge, monkeypatch):
+def test_a_session_that_turns_dense_gives_the_same_answers(wedge):
     trials = [Trial(values, ssr=True) for values in draws(WEDGE, 4)]
     expected = [outcome.srf for outcome in map(FiniteElementSession(wedge).solve, trials)]
-    monkeypatch.setattr(engine, "DENSE_AT_ONCE", 0)
-    session = FiniteElementSession(wedge)
+    session = FiniteElementSession(wedge, dense_at_once=0)
     assert not session._engine._space.is_dense
     assert [session.solve(trial).srf for trial in trials] == pytest.approx(expected, rel=1e-3)
     assert session._engine._space.is_dense
