@@ -50,7 +50,8 @@ def _forecast(result: Screening) -> Iterator[Part]:
     yield Callout(LIMITS)
     caption = f"The forecast ({result.forecast.conditions}). Numbers rank the worst sectors."
     yield Figure("screening_map", forecast_picture(result), caption, wide=True)
-    yield Figure("screening_pit", pit_scene(result), "Drag to turn the pit.", wide=True)
+    caption = "Drag to turn the pit. Grey is below one in eight, not zero. “Next” marks the worst sector."
+    yield Figure("screening_pit", pit_scene(result), caption, wide=True)
 
 
 def _sectors(result: Screening) -> Iterator[Part]:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 UNKNOWN = "#4d4d5c"
 _SCENE_POINTS = 50_000
-_LOOKING_DOWN_DEG, _ASIDE_DEG = 38, 20
+_LOOKING_DOWN_DEG, _ASIDE_DEG = 42, 10
 _MARKED = 3
 _PANEL_IN = 4.2
 
@@ -60,8 +60,8 @@ def pit_scene(result: Screening) -> Scene:
         used, unknown = np.unique(triangles[~is_known], return_inverse=True)
         surfaces.append(Surface(points[used], unknown.reshape(-1, 3), "No data", UNKNOWN))
     worst = forecast.sectors[0]
-    places = [("Back-analysed failure", failure.centroid.coords[0]) for failure in result.calibrated_on]
-    places += [(f"Worst: {worst.name}", worst.centre)] if worst.unstable else []
+    places = [("Failed", failure.centroid.coords[0]) for failure in result.calibrated_on]
+    places += [("Next", worst.centre)] if worst.unstable else []
     labels = [(text, points[np.hypot(*(points[:, :2] - place).T).argmin()]) for text, place in places]
     return Scene(
         surfaces,

@@ -5,9 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from rasterio.crs import CRS
+from rasterio.transform import Affine
 
 from backanalysis.errors import InputError
-from backanalysis.files.rasters import write_raster
+from backanalysis.files.rasters import Grid, read_dem, write_raster
 from backanalysis.files.styles import Ramp
 from backanalysis.report.page import Page
 from backanalysis.report.screening import sections
@@ -111,6 +113,21 @@ def test_each_domain_has_its_own_joints_and_ground_outside_them_has_no_data(tmp_
         State.NO_DATA,
     ]
     assert "(weak)" in result.forecast.sectors[0].name
+
+
+def test_on_a_dem_in_feet_outlines_and_sectors_are_in_its_own_coordinates(tmp_path):
+    wall, foot_m, (east, north) = plane_wall(), 1200 / 3937, (6_560_000, 1_900_000)
+    transform = Affine.translation(east, north) * Affine.scale(1 / foot_m) * wall.grid.transform
+    grid = Grid(wall.grid.shape, transform, CRS.from_epsg(2229))
+    write_raster(tmp_path / "feet.tif", wall.heights / foot_m, grid, Ramp("Height"))
+    outline = [[east + x, north + y] for x, y in ((-200, -300), (200, -300), (200, 300), (-200, 300))]
+    domains = [{"name": "middle", "outline": outline, "sets": wedge_sets()}]
+    screened(read_dem(tmp_path / "feet.tif", "ft"), tmp_path, domains=domains, model_error=0)
+    with (tmp_path / "sectors.csv").open(encoding="utf-8-sig") as file:
+        worst = next(csv.DictReader(file))
+    assert [float(worst["x"]), float(worst["y"])] == pytest.approx([east, north], abs=200)
+    wedge = wall_risk(rock_of(wedge_sets()), 185, 65, 40)
+    assert float(worst["factor_of_safety_median"]) == pytest.approx(wedge.median, rel=0.05)
 
 
 def test_scenarios_map_their_change(tmp_path):
