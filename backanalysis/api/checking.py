@@ -27,7 +27,8 @@ from backanalysis.solver import Outcome, Trial, adapter_for
 
 MESH_SCALES = (1.5, 1.0, 2 / 3)
 CONVERGED_CHANGE = 0.01
-LEAST_REFINEMENT = 1.2
+# Two thirds of the size about doubles the unknowns, unless the geometry sets the mesh.
+LEAST_REFINEMENT = 1.5
 _LISTED_BLOCKS = 30
 # An SSR run is timed too, unless a plain one takes longer than this.
 _QUICK_RUN_S = 10

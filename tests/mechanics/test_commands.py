@@ -89,7 +89,7 @@ def test_check_claims_convergence_only_on_meshes_that_differ(wedge, size_m, is_r
     wedge.write_text(wedge.read_text().replace('name = "fe"', f'name = "fe"\nmesh_size_m = {size_m}'))
     checked = backanalysis.check(wedge, converge=True)
     outcomes = list(checked.convergence.values())
-    assert (outcomes[1].dofs < outcomes[2].dofs) == is_refined == (not checked.warnings)
+    assert (outcomes[2].dofs > 1.5 * outcomes[1].dofs) == is_refined == (not checked.warnings)
     assert [outcome.srf for outcome in outcomes] == pytest.approx([checked.blocks[0].factor] * 3, rel=0.01)
 
 
