@@ -164,6 +164,7 @@ def measure(solver, ahead, truth, seed):
         _, blind_capped, thirty, thirty_calls = solver.campaign(seed=seed, verdicts=True, max_runs=30)
     gap, inside = truth.judge(calibrate(Problem.of(case), runs, seed), ahead, rng)
     blind_gap, blind_inside = truth.judge(calibrate(Problem.of(case), verdicts, seed), ahead, rng)
+    blind_wrong = truth.wrong_side(blind_case, thirty[: sum(thirty_calls <= 30)])
     return {
         "SSR: wrong side, active, 10 runs at most": truth.wrong_side(case, ten),
         "SSR: wrong side, forest, 30 runs": truth.forest_wrong_side(30, False, rng),
@@ -171,10 +172,9 @@ def measure(solver, ahead, truth, seed):
         "SSR: wrong side by then": truth.wrong_side(case, runs),
         "SSR: wrong side, forest, thrice those runs": truth.forest_wrong_side(3 * len(runs), False, rng),
         "SSR: gap to rejection sampling": gap,
-        "Verdicts: wrong side, active, 30 runs at most": truth.wrong_side(
-            blind_case, thirty[: sum(thirty_calls <= 30)]
-        ),
-        "Verdicts: wrong side, forest, 30 runs": truth.forest_wrong_side(30, True, rng),
+        "Verdicts: wrong side, active, 30 runs at most": blind_wrong,
+        "Verdicts: wrong side, forest, 30 runs": (forest_wrong := truth.forest_wrong_side(30, True, rng)),
+        "Verdicts: seeds with at most a third of its error": np.array([blind_wrong <= forest_wrong / 3]),
         "Verdicts: runs until steady and confirmed": int(calls[-1]),
         "Verdicts: gap to rejection sampling": blind_gap,
         'SSR runs to a confirmed set, goal = "one"': len(few),
