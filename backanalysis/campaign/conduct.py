@@ -8,7 +8,7 @@ from typing import Any
 
 from backanalysis.calibration import Posterior
 from backanalysis.calibration.inference import calibrate
-from backanalysis.campaign.active import active, complete_evidence
+from backanalysis.campaign.active import active, complete_evidence, heed_evidence
 from backanalysis.campaign.confirm import Route, confirm, ends_of, measure_gradient
 from backanalysis.campaign.records import describe_movement
 from backanalysis.campaign.sampling import Box, more_draws
@@ -50,7 +50,7 @@ def _within(context: Context, finding: Finding, ranges: Mapping[str, Sequence[fl
     ending = yield from confirm(context, Route.through(context.case, ends_of(context, ranges, rest)))
     held = {key: rest[key] for key in context.case.ranged if key not in ranges}
     held |= {key: low for key, (low, high) in ranges.items() if low == high}
-    return replace(finding, confirmed=ending.confirmed, refusal=ending.refusal, held=held)
+    return replace(finding, confirmed=ending.confirmed, refusal=ending.refusal, held=held, is_overruled=True)
 
 
 def _weigh(context: Context, finding: Finding) -> Steps[tuple[Finding, Posterior | None]]:
@@ -70,6 +70,8 @@ def _weigh(context: Context, finding: Finding) -> Steps[tuple[Finding, Posterior
         yield from measure_gradient(context, finding.confirmed, finding.importance)
     if len(context.problem.walls) > 1 or context.case.evidence.displacements:
         yield from complete_evidence(context)
+    if context.settings.strategy == "forest" and not finding.is_overruled:
+        finding = yield from heed_evidence(context, finding)
     context.say("calibrating", "Finding the whole set of values that explains the evidence.")
     posterior = calibrate(context.problem, context.runs, context.settings.seed)
     if posterior.refusal:

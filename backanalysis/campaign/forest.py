@@ -152,6 +152,7 @@ def forest(context: Context) -> Steps[Finding]:
         stopped_by=ending.stopped_by or found.stopped_by,
         held={key: value for key, value in narrowing["held"].items() if values.get(key) == value},
         warnings=tuple(warnings),
+        is_overruled=bool(ruling.ranges),
     )
 
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import json
 import sqlite3
-import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -25,7 +24,7 @@ from backanalysis.campaign.runner import Runner
 from backanalysis.campaign.solvers import Solvers
 from backanalysis.campaign.status import count_runs, this_process
 from backanalysis.campaign.store import Store, writing
-from backanalysis.campaign.strategy import Batch, Context, Request, Run, Steps
+from backanalysis.campaign.strategy import Context, Steps
 from backanalysis.case import Case
 from backanalysis.errors import BackanalysisError, InputError, SolverError, WaitingForUser
 from backanalysis.events import Note, emit
@@ -202,20 +201,3 @@ def alone(case: Case) -> Problem:
     """The case without its evidence."""
     columns = {key: index for index, key in enumerate(case.ranged)}
     return Problem({MAIN: Wall(MAIN, case, case.parameters, columns)}, dict(case.ranged))
-
-
-def solve_all(case: Case, requests: Sequence[Request], workplace: Workplace) -> list[Run]:
-    """Make these runs with a campaign's workers, time limits, retries and bracketing, and keep nothing."""
-    runs: list[Run] = []
-
-    def script(context: Context) -> Steps[dict[str, Any]]:
-        context.say("solving", "", len(requests))
-        runs.extend((yield Batch(requests)))
-        return {}
-
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        session(alone(case), Path(folder), workplace, "sweep") as opened,
-    ):
-        opened.play(script)
-    return runs

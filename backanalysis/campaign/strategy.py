@@ -50,6 +50,7 @@ class Finding:
     held: Mapping[str, float] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     stopped_by: str | None = None
+    is_overruled: bool = False
 
 
 @dataclass(frozen=True)
