@@ -31,7 +31,7 @@ def solve_stored(solver, path):
     if solver == "fe":
         from backanalysis.solver import Trial, find_adapter
 
-        with find_adapter("fe").open(model) as session:
+        with find_adapter("fe").open_for_one_run(model) as session:
             moved = session.solve(Trial(values)).max_displacement_m
     else:
         from benchmarks.peers.opensees import OpenSees
