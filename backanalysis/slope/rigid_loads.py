@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from backanalysis.slope.model import Array, BlockMesh, Conditions
+from backanalysis.slope.model import Array, BlockMesh, Conditions, subtriangle_centres
 from backanalysis.slope.overburden import area_vectors
 
 # The rule is exact for a linear field, so only kinks and edges of loads leave an error.
@@ -40,14 +40,6 @@ class _Quadrature:
     def first_moments(self, values: Array) -> Array:
         """Each triangle's mean of the values times their positions."""
         return np.add.reduceat(values[:, None] * self.points, self.starts) / self.counts[:, None]
-
-
-def subtriangle_centres(divisions: int) -> Array:
-    """Barycentric centroids of the `divisions`**2 equal triangles that tile one."""
-    steps = np.indices((divisions, divisions)).reshape(2, -1).T
-    upright, inverted = steps[steps.sum(1) < divisions] + 1 / 3, steps[steps.sum(1) < divisions - 1] + 2 / 3
-    weights = np.vstack([upright, inverted]) / divisions
-    return np.column_stack([weights, 1 - weights.sum(1)])
 
 
 class RigidLoads:
