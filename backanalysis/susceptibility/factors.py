@@ -1,6 +1,8 @@
 """What a factor is, and a store of factor grids that keeps them out of memory."""
 
 import datetime
+import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,14 +39,23 @@ class Factor:
         return self.categories[int(value)] if self.categories else f"{value:.4g}"
 
 
+def plain(text: str) -> str:
+    """What the spellings of one class share, such as "Shale", "shale" and "shale."."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
+
+
 def categorise(texts: np.ndarray, source: str) -> tuple[tuple[str, ...], np.ndarray]:
     """The categories in order (2 before 10), and each text's position among them; NaN for a blank."""
-    names = sorted(set(texts) - {""}, key=lambda text: (len(text) if text.isdigit() else np.inf, text))
+    spellings = Counter(text for text in texts if text).most_common()
+    commonest = {plain(text): text for text, _ in reversed(spellings)}
+    names = sorted(
+        commonest.values(), key=lambda text: (len(text) if text.isdigit() else np.inf, plain(text))
+    )
     if len(names) > MAX_CATEGORIES:
         raise InputError(
             f"{source}: {len(names):,} categories pass the limit of {MAX_CATEGORIES}; group them"
         )
-    position = {name: index for index, name in enumerate(names)}
+    position = {text: names.index(commonest[plain(text)]) for text, _ in spellings}
     return tuple(names), np.array([position.get(text, np.nan) for text in texts], np.float32)
 
 

@@ -11,7 +11,7 @@ from backanalysis.files.rasters import Grid, is_raster, read_aligned
 from backanalysis.files.vectors import burn
 from backanalysis.susceptibility import fields
 from backanalysis.susceptibility import study as schema
-from backanalysis.susceptibility.factors import MAX_CATEGORIES, Factor, categorise
+from backanalysis.susceptibility.factors import MAX_CATEGORIES, Factor, categorise, plain
 from backanalysis.susceptibility.features import Features, as_text, features_on
 from backanalysis.susceptibility.study import Study
 
@@ -104,9 +104,10 @@ def _categorical(
         names, values[known] = tuple(as_text(code) for code in codes), np.searchsorted(codes, values[known])
     else:
         raise InputError(f"{path}: is not a raster, so layer {layer.name!r} needs the column of its classes")
-    if layer.weights and (missing := [name for name in names if name not in layer.weights]):
+    given = {plain(name): weight for name, weight in layer.weights.items()}
+    if given and (missing := [name for name in names if plain(name) not in given]):
         raise InputError(f"{study.source}: layer {layer.name!r} has no weight for {', '.join(missing)}")
-    weights = tuple(layer.weights[name] for name in names) if layer.weights else ()
+    weights = tuple(given[plain(name)] for name in names) if given else ()
     return replace(factor, categories=names, weights=weights), values
 
 
@@ -122,7 +123,8 @@ def _paint(features: Features, values: np.ndarray, grid: Grid) -> np.ndarray:
 def _lines(layer: schema.LinesLayer, features: Features) -> np.ndarray:
     if layer.contacts is None:
         return features.geometries
-    rocks = np.asarray(features.frame.geometry.groupby(features.texts(layer.contacts)).agg(shapely.union_all))
+    kinds = np.array([*map(plain, features.texts(layer.contacts))])
+    rocks = np.asarray(features.frame.geometry.groupby(kinds).agg(shapely.union_all))
     # Digitised neighbours rarely share their vertices exactly, so a small gap still counts as a contact.
     gap = 1e-4 * np.sqrt(shapely.area(rocks).sum())
     first, second = shapely.STRtree(rocks).query(rocks, "dwithin", gap)

@@ -148,7 +148,7 @@ def _zone_outlines(dem: Dem, classes: np.ndarray) -> gpd.GeoDataFrame:
     blocks = Grid(highest.shape, Affine(side, 0, west, 0, -side, north), dem.grid.crs)
     shapes = outline(np.where(highest == 0, -1, highest.astype(np.int32)), blocks)
     names = [zones.NAMES[value - 1] for value in shapes.index]
-    return gpd.GeoDataFrame({"class": shapes.index, "name": names}, geometry=shapes)
+    return gpd.GeoDataFrame({"class": shapes.index, "name": names}, geometry=shapes.values)
 
 
 def _unit_layer(analysis: Analysis, classes: np.ndarray) -> gpd.GeoDataFrame:

@@ -6,6 +6,7 @@ import shapely
 
 from backanalysis.errors import InputError
 from backanalysis.susceptibility import fields, insar
+from backanalysis.susceptibility.factors import categorise
 from backanalysis.susceptibility.layers import build_layer, erosivity
 from tests.maps import sites
 from tests.maps.sites import NORTH, WEST
@@ -65,6 +66,12 @@ def test_categories_come_from_polygons_in_another_system(tmp_path):
         layer(
             tmp_path, 'kind = "categorical", file = "geology.shp", column = "rock", weights = { granite = 1 }'
         )
+
+
+def test_spellings_of_one_class_are_one_class():
+    names, codes = categorise(np.array(["Shale", "shale", "granite", "shale", "ｓhale.", "", "10", "2"]), "")
+    assert names == ("2", "10", "granite", "shale")
+    assert codes == pytest.approx([3, 3, 2, 3, 3, np.nan, 1, 0], nan_ok=True)
 
 
 def test_a_coarser_raster_is_interpolated_and_its_classes_are_not(tmp_path):
