@@ -135,7 +135,7 @@ def _plan(
     image = axes.imshow(
         values, colours, vmin=limits[0], vmax=limits[1], extent=extent, interpolation="nearest"
     )
-    heights = np.nan_to_num(outlook.heights, nan=np.nanmean(outlook.heights))
+    heights = np.nan_to_num(outlook.heights, nan=float(np.nanmean(outlook.heights)))
     light = LightSource(altdeg=80).hillshade(heights, dx=grid.cell_m, dy=grid.cell_m)
     shadow = np.zeros((*light.shape, 4))
     shadow[..., 3] = 0.18 * (1 - light)

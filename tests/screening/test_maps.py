@@ -117,7 +117,7 @@ def test_each_domain_has_its_own_joints_and_ground_outside_them_has_no_data(tmp_
 
 def test_on_a_dem_in_feet_outlines_and_sectors_are_in_its_own_coordinates(tmp_path):
     wall, foot_m, (east, north) = plane_wall(), 1200 / 3937, (6_560_000, 1_900_000)
-    transform = Affine.translation(east, north) * Affine.scale(1 / foot_m) * wall.grid.transform
+    transform = Affine(1 / foot_m, 0, east - 100 / foot_m, 0, -1 / foot_m, north + 100 / foot_m)
     grid = Grid(wall.grid.shape, transform, CRS.from_epsg(2229))
     write_raster(tmp_path / "feet.tif", wall.heights / foot_m, grid, Ramp("Height"))
     outline = [[east + x, north + y] for x, y in ((-200, -300), (200, -300), (200, 300), (-200, 300))]

@@ -101,7 +101,7 @@ def _domain(
     where: str,
 ) -> Domain:
     inherited = calibration.sets if calibration and takes_all_sets else {}
-    tables = {key: StudySet() for key in inherited} | dict(listed)
+    tables = {key: StudySet.model_validate({}) for key in inherited} | dict(listed)
     materials = {
         key: _material(key, table, calibration, f"{where}.sets.{key}") for key, table in tables.items()
     }

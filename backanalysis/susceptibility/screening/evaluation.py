@@ -152,7 +152,7 @@ def _released(rock: Rock, loads: Loads, direction_deg: Array, dip_deg: Array) ->
 def _unit_motion(shape: shapes.Shape, normals: list[shapes.Vector], loads: Loads, alike: Array) -> Motion:
     """The motion per unit of volume, with areas to match. Only what `factor` reads is filled in."""
     walls, draws = np.nonzero(shape.forms)
-    solved, copies = np.arange(len(walls)), slice(None)
+    solved = copies = np.arange(len(walls))
     if not loads.ru:
         pattern = sum((side[walls, draws] > 0) << face for face, side in enumerate(shape.sides))
         key = ((alike[walls] * shape.forms.shape[1] + draws) << len(normals)) + pattern

@@ -149,7 +149,7 @@ def _may_slide(terrain: Terrain, cells: Array, structures: Sequence[Structure]) 
     lines = [*planes, *(intersection(*first, *second) for first, second in combinations(planes, 2))]
     east, north = (part.flat[cells] for part in terrain.fall)
     lets_out = np.zeros(len(cells), bool)
-    for plunge, trend in np.radians(lines):
+    for plunge, trend in np.radians(np.array(lines, float)):
         lets_out |= east * np.sin(trend) + north * np.cos(trend) > np.tan(
             np.maximum(plunge, np.radians(_LEVEL_DEG))
         )

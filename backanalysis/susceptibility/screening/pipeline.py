@@ -139,11 +139,11 @@ class _Pit:
         sectors = ranked(list(self._screen_domains(name, site, conditions, layers)))
         counts = np.bincount(layers.state[np.isfinite(site.heights)], minlength=State.NO_DATA + 1)
         areas = {state: float(counts[state] * self.dem.grid.cell_m**2) for state in State}
-        thinned = (
+        heights, probability, state = (
             each[:: self.step, :: self.step].copy()
             for each in (site.heights, layers.probability, layers.state)
         )
-        return Outlook(name, conditions, *thinned, areas_m2=areas, sectors=sectors), layers  # type: ignore[misc]
+        return Outlook(name, conditions, heights, probability, state, areas, sectors), layers
 
     def _screen_domains(
         self, name: str, site: _Site, conditions: Conditions, layers: Layers

@@ -106,7 +106,7 @@ def rank_blocks(
     """The blocks that their load would move, worst first, and how many more have no strength to judge by."""
     blocks, unjudged = [], 0
     for piece in find_pieces(dem, faults, fault_groups(faults)):
-        owner = owners.flat[dem.grid.cells_at(*piece.inside[:2])]
+        owner = int(owners.flat[dem.grid.cells_at(*piece.inside[:2])])
         if owner < 0 or any(fault.set not in domains[owner].materials for fault in piece.faults):
             unjudged += 1
         elif block := _judged(piece, domains[owner], loads, choice):
@@ -171,7 +171,7 @@ def _tables(
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     piece, domain = block.piece, block.domain
     yield "[slope]", {"surface": "surface.tif"}
-    stated = {key: domain.calibration and domain.calibration.rock(f"rock.{key}") for key in _ELASTICITY}
+    stated = {key: domain.calibration.rock(f"rock.{key}") for key in _ELASTICITY if domain.calibration}
     elasticity = {key: float(np.median(value)) for key, value in stated.items() if value is not None}
     yield (
         "[rock]",

@@ -59,7 +59,9 @@ class Material:
         )
         # A residual strength that was stated without regard to the calibration may pass its peak.
         peak = {"friction_deg": friction, "cohesion_kpa": cohesion}
-        return JointSet(), {key: np.minimum(value, values.get(key, value)) for key, value in peak.items()}
+        return JointSet.model_validate({}), {
+            key: np.minimum(value, values.get(key, value)) for key, value in peak.items()
+        }
 
     def strength(self, choice: StrengthChoice, draws: int, seed: int) -> Strength:
         law, values = self.under(choice, draws, seed)

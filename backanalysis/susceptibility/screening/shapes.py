@@ -42,7 +42,8 @@ class Shape:
             triangles = [(first, *pair) for pair in zip(rest, rest[1:], strict=False)]
             weights = [_length(_cross(_minus(b, a), _minus(c, a))) + 1e-30 for a, b, c in triangles]
             depths = [_mean_depth(corners, self.run) for corners in triangles]
-            means.append(sum(w * depth for w, depth in zip(weights, depths, strict=True)) / sum(weights))
+            total = sum(w * depth for w, depth in zip(weights, depths, strict=True))
+            means.append(np.divide(total, sum(weights)))
         return means
 
 
@@ -103,7 +104,7 @@ def basal(run: Array, base: Vector, first: Vector, second: Vector) -> Shape:
     reach = _minus((top[0], -run, np.ones_like(run)), back)
     spans = [side * _dot(normal, reach) for side, normal in zip(sides, (base, first, second), strict=True)]
     areas = [_area(face) for face in faces]
-    volume = sum(area * span for area, span in zip(areas, spans, strict=True)) / 3
+    volume = np.divide(sum(area * span for area, span in zip(areas, spans, strict=True)), 3)
     return _shape(forms, volume, faces, sides, run, tuple(areas))
 
 
