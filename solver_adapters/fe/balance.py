@@ -16,12 +16,15 @@ class Balance:
         self._motions = 1.0 * (blocks[:, 0] == space.rigid_block)
         self._unknowns = 1.0 * (blocks == space.unknown_blocks).any(axis=2)
         self._contacts = 1.0 * (blocks == mesh.node_block[mesh.contacts.nodes]).any(axis=2)
-        loose_areas = self._contacts[np.unique(space.rigid_block)] * mesh.contacts.areas
+        self._loose = np.unique(space.rigid_block)
+        loose_areas = self._contacts[self._loose] * mesh.contacts.areas
         self.slip_weights = (loose_areas / loose_areas.sum(axis=1, keepdims=True)).sum(axis=0)
 
-    def bearing(self, contact_forces: Array) -> Array:
-        """The sum of the sizes of the contact forces."""
-        return self._contacts @ np.sqrt(np.einsum("pi,pi->p", contact_forces, contact_forces))
+    def bearing(self, contact_forces: Array, loads: Array) -> Array:
+        """The sum of the sizes of the contact forces and the net load: what residuals are measured against."""
+        sizes = loads + self._contacts @ np.sqrt(np.einsum("pi,pi->p", contact_forces, contact_forces))
+        # A supported block whose joints are all open bears nothing, and no residual is small beside that.
+        return np.maximum(sizes, sizes[self._loose].min())
 
     def gross(self, force: Array) -> Array:
         """The sum of the sizes of a force's components, which lets no error cancel another."""

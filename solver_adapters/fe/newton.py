@@ -149,7 +149,7 @@ class Newton:
             forces, sprung = response.traction * areas, springs * moved
             elastic = self._rock_factor * motion[reference.force] - self._load
             residual = elastic + to_forces @ (forces + sprung).ravel()
-            sizes = balance.bearing(forces) + self._block_loads
+            sizes = balance.bearing(forces, self._block_loads)
             excess = (balance.gross(residual) / sizes).max() / gross_limit
             if excess < 1 and (balance.net(residual) / sizes).max() < net_limit:
                 tether_force = balance.net(to_forces @ (tether * self._tether * moved).ravel()) / sizes
