@@ -198,7 +198,7 @@ def _waterfall(analysis: Analysis, fall: Waterfall, number: int) -> Figure:
     steps = fall.shap[order[:STEPS]]
     if len(order) > STEPS:
         names, steps = (
-            [*names, f"{len(order) - STEPS} others"],
+            [*names, "the rest"],
             np.append(steps, fall.shap[order[STEPS:]].sum()),
         )
     starts, rows, end = base + np.cumsum(steps) - steps, np.arange(len(steps)), base + float(steps.sum())

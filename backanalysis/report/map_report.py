@@ -8,7 +8,19 @@ import shapely
 from backanalysis.files import rasters
 from backanalysis.files.styles import DIVERGING, Ramp
 from backanalysis.files.vectors import outline
-from backanalysis.report.charts import GREY, INK, ORANGE, PALETTE, Axis, Chart, Layer, Line, Points
+from backanalysis.report.charts import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PALETTE,
+    Axis,
+    Chart,
+    Layer,
+    Line,
+    Points,
+)
 from backanalysis.report.common_charts import confusion_chart
 from backanalysis.report.map_explanation import drawing_grid, explanation_sections, painter
 from backanalysis.report.map_view import SHOWN_CELLS, MapChart, MapLayer
@@ -91,9 +103,10 @@ def _map(analysis: Analysis) -> list[Part]:
         MapLayer("Extrapolation", np.where(np.isnan(score), np.nan, beyond), EXTRAPOLATION_STYLE),
     ]
     marks: list[Layer] = [] if analysis.study.settings.area is None else [_searched_outline(site)]
-    for elements, name, colour in ((site.landslides, "landslides", INK), (site.later, "later", PALETTE[0])):
+    for elements, name, colour in ((site.landslides, "landslides", BLUE), (site.later, "later", GREEN)):
         if elements is not None and len(elements) <= MAX_MARKED_LANDSLIDES:
-            marks.append(Points(*site.xy_at(elements).T, name=name, colour=colour, symbol="ring", size=6))
+            x, y = site.xy_at(elements).T
+            marks.append(Points(x, y, name=name, colour=colour, symbol="ring", size=6))
     chart = MapChart(_EAST, _NORTH, marks, True, 720, grid=grid, rasters=layers, heights=heights)
     caption = (
         "Drag to zoom, and double-click to go back. Extrapolation counts the factors that are missing or "
@@ -137,6 +150,8 @@ def _class_table(analysis: Analysis) -> Grid:
         f"Classes by {method}, over the searched ground. The model was fitted to these landslides; "
         '"held out" shows where they fall when it has not seen them, which is what to expect of new ones.'
     )
+    if analysis.site.units is not None:
+        caption += " It counts every unit that a landslide touches."
     return Grid([headers[key] for key in keys], cells, caption)
 
 
@@ -154,8 +169,14 @@ def _validation(analysis: Analysis) -> list[Part]:
         rates.append(Line(*table.curve(table.later), f"later: {table.curve_area(table.later):.2f}", ORANGE))
     success = Chart(Axis("Share of ground, highest scores first", (0, 1)), roc.y, rates)
     first = [split for split in spatial.splits if split.repeat == spatial.splits[0].repeat]
+    east, north = spatial.samples.xy.T
     dots = [
-        Points(*spatial.samples.xy[split.test[:1000]].T, colour=PALETTE[split.fold % len(PALETTE)], size=4)
+        Points(
+            east[split.test[:1000]],
+            north[split.test[:1000]],
+            colour=PALETTE[split.fold % len(PALETTE)],
+            size=4,
+        )
         for split in first
     ]
     return [
@@ -209,7 +230,9 @@ def _models(analysis: Analysis) -> list[Part]:
         "Kappa",
     ]
     cells = [[title, *(round(row[key], 3) for key in keys)] for title, row in rows.items()]
-    parts: list[Part] = [Grid(headers, cells, "Weights come from folds within the training samples.")]
+    parts: list[Part] = [
+        Grid(headers, cells, "Weights come from the training samples, so each fold has its own.")
+    ]
     names, facts = [factor.name for factor in analysis.site.samples.factors], []
     for title, row in models.items():
         settings = [

@@ -80,8 +80,8 @@ def _flood(
             for offset in offsets:
                 if 0 <= cell + offset < z.size and spill[cell + offset] == _UNSEEN:
                     spill[cell + offset] = OUTLET
-    for cell in np.flatnonzero(spill == OUTLET):
-        enqueue(cell)
+    for outlet in np.flatnonzero(spill == OUTLET):
+        enqueue(int(outlet))
 
     # The search runs down into each hollow that it meets: a deep one shows as a dip in the heights visited.
     bottoms, rim, bottom, level, done = [0][:0], -np.inf, -1, 0, 0

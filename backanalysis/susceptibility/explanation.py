@@ -55,7 +55,7 @@ def chosen_elements(site: Site, study: Study) -> dict[str, int]:
     """The units and points for which the study asks a waterfall, by title."""
     asked, units, chosen = study.settings.explain, site.units, {}
     for name in asked.units:
-        found = np.flatnonzero(units.ids.astype(str) == str(name)) if units else []
+        found = np.flatnonzero(units.ids.astype(str) == str(name)) if units else np.empty(0, int)
         if not len(found):
             raise InputError(f"{study.source}: explain.units: there is no unit {name!r}")
         chosen[f"Unit {name}"] = int(found[0])

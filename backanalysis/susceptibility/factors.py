@@ -88,7 +88,7 @@ class FactorStack:
         for index, row in enumerate(block):
             with self._path(index).open("rb") as file:
                 file.seek(4 * start)
-                file.readinto(row)
+                file.readinto(row.data)
         return block.T
 
     def _path(self, index: int) -> Path:

@@ -107,7 +107,7 @@ def read_survey(study: Study, source: InventorySource, dem: Dem) -> Survey:
             text = f"The landslides span only {share:.0%} of the DEM, all of which counts as searched"
             emit(Note(f"{text}. If it was not, outline the searched ground with --area.", warning=True))
     return Survey(
-        inventory, later and _within(read_inventory(later, study, dem.grid), searched, dem), searched
+        inventory, _within(read_inventory(later, study, dem.grid), searched, dem) if later else None, searched
     )
 
 
@@ -146,8 +146,8 @@ def build_stack(study: Study, dem: Dem, velocities: dict[str, np.ndarray], scrat
         emit(Progress("Factors", len(stack.factors), total, layer.name))
         add(*build_layer(layer, study, dem.grid))
     emit(Progress("Factors", total, total))
-    for name, values in velocities.items():
-        add(Factor(name, date=settings.insar.date if settings.insar else None, unit="mm/yr"), values)
+    for component, values in velocities.items():
+        add(Factor(component, date=settings.insar.date if settings.insar else None, unit="mm/yr"), values)
     return stack
 
 
@@ -168,7 +168,7 @@ def grid_site(study: Study, dem: Dem, stack: FactorStack, survey: Survey, speed:
         assert units.owners is not None
         searched = np.bincount(units.owners, survey.searched[units.cells]) > np.bincount(units.owners) / 2
         samples, landslides = _label_units(study, units, survey.inventory, searched)
-        later = survey.later and _one_each(*units.holding(survey.later.landslides))
+        later = _one_each(*units.holding(survey.later.landslides)) if survey.later else None
         return Site(samples, searched, landslides, later, dem, stack, units)
 
     def one_cell_each(inventory: Inventory) -> np.ndarray:
@@ -180,7 +180,7 @@ def grid_site(study: Study, dem: Dem, stack: FactorStack, survey: Survey, speed:
     flat = Terrain(dem.heights, dem.grid.cell_m).slope().ravel() < max(limits) if limits else None
     samples = sample_cells(stack, survey.inventory, survey.searched, flat, settings.samples, rng)
     _require_enough(samples, survey.inventory.source)
-    later = survey.later and one_cell_each(survey.later)
+    later = one_cell_each(survey.later) if survey.later else None
     return Site(samples, survey.searched, one_cell_each(survey.inventory), later, dem, stack)
 
 
@@ -212,7 +212,8 @@ def table_site(study: Study, source: TableSource) -> Site:
         )
     if source.factors is None:
         refuse_giveaways(samples, features.source)
-    later = settings.later_inventory and _one_each(*units.holding(read(settings.later_inventory).landslides))
+    check = settings.later_inventory
+    later = _one_each(*units.holding(read(check).landslides)) if check else None
     return Site(samples, searched, landslides, later, units=units)
 
 
