@@ -134,7 +134,7 @@ def compare(seed: int) -> list[Comparison]:
         if solution.bounds and solution.bounds[0] == mechanism.factor:
             # The engine caps a peak at its guess, so only a guess that is too low shows a true agreement.
             unaided = engine.solve(model.conditions(values), LOW_GUESS * mechanism.factor, True).bounds
-            capped = abs((unaided[0] or 0) / mechanism.factor - 1) > TOLERANCE
+            capped = abs((unaided[1] or 0) / mechanism.factor - 1) > TOLERANCE
         outcome = reader.outcome(Trial(values, ssr=True), solution)
         lost_kn = 0.0
         if solution.compression_kpa is not None:

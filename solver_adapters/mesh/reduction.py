@@ -18,7 +18,7 @@ Array = NDArray[Any]
 # every solve, where it keeps the equations regular; its force counts as a residual.
 TETHERS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9)
 NEGLIGIBLE_TETHER_FORCE = 2e-5
-LEVEL, WIDEST_BOUNDS = 1e-3, 0.05
+LEVEL, AGREEMENT, WIDEST_BOUNDS = 1e-3, 0.005, 0.05
 LOWEST_SRF, HIGHEST_SRF = 1 / 64, 1000.0
 MOST_FAILED_STEPS = 8
 
@@ -130,7 +130,7 @@ def reduce_strength(
 
     `rigid_factor` is limit equilibrium's answer. It says where to start, and which peaks to distrust: one
     above it rests on clamping that the first slip releases, so the path is followed on until it
-    is level or has fallen to that factor.
+    is level or has fallen to that factor. A level above it rests on jamming, and is only an upper bound.
     """
     srf = float(np.clip(0.85 * rigid_factor, 0.05, 20))
     collapse = Reduction(None, None)
@@ -151,7 +151,8 @@ def reduce_strength(
         if is_level or srfs[-1] < 0.98 * min(srfs[peak], rigid_factor):
             is_past_rigid = srfs[-1] < (1 - 2 * LEVEL) * rigid_factor
             srf = min(srfs[peak], rigid_factor) if is_past_rigid else srfs[-1]
-            return Reduction(srf, srf * (1 + LEVEL), state, path[-2])
+            is_jammed = srf > (1 + AGREEMENT) * rigid_factor
+            return Reduction(rigid_factor if is_jammed else srf, srf * (1 + LEVEL), state, path[-2])
         if srfs[-1] > HIGHEST_SRF:
             break
     low = min(1 / path[peak].scale, rigid_factor)

@@ -132,5 +132,5 @@ def _doubts(trial: Trial, stands: bool | None, low: float | None, high: float | 
     if stands is None:
         doubts.append("Neither equilibrium nor collapse was shown at full strength.")
     if trial.ssr and srf is None:
-        doubts.append("The SRF did not peak or level off, so only bounds on it are known.")
+        doubts.append("The SRF did not level off, or a block jams as it turns, so only bounds are known.")
     return " ".join([*doubts, "Try another mesh size."]) if doubts else ""
