@@ -43,7 +43,9 @@ class Analysis:
 
     @property
     def established(self) -> bool:
-        return self.spatial.chosen.interval[0] > 0.5
+        """A chance likeness of two folds counts twice, once each way, which doubles the AUC's variance."""
+        held_out = self.spatial.chosen
+        return held_out.auc - 2**0.5 * (held_out.auc - held_out.interval[0]) > 0.5
 
     @property
     def buffer_m(self) -> float:
