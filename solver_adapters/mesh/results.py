@@ -128,9 +128,14 @@ def _doubts(trial: Trial, stands: bool | None, low: float | None, high: float | 
     srf = srf_within(low, high)
     if stands is None and srf is not None and abs(srf - 1) < 2 * LEVEL:
         return "The slope is at its limit: its SRF is 1 within the solver's tolerance."
+    if srf is None and low and high is not None and (trial.ssr or stands is None):
+        return (
+            f"The SRF lies between {low:.3f} and {high:.3f}. Strength above the lower figure may rest on rock "
+            "that clamps a block, so heed that one, and compare the limit-equilibrium solver."
+        )
     doubts = []
     if stands is None:
         doubts.append("Neither equilibrium nor collapse was shown at full strength.")
     if trial.ssr and srf is None:
-        doubts.append("The SRF did not level off, or a block jams as it turns, so only bounds are known.")
+        doubts.append("The SRF did not peak or level off, so only a bound on it is known.")
     return " ".join([*doubts, "Try another mesh size."]) if doubts else ""
