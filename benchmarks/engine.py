@@ -67,7 +67,7 @@ def compare(label, path, make_peer, ssr=False, samples=2):
     case = load_case(path)
     model = case.model(case.solver.options.get("mesh_size_m"))
     peer, column = make_peer(model), "srf" if ssr else "max_displacement_m"
-    peer_seconds, differences = 0.0, [0.0]
+    peer_seconds, differences, disputed = 0.0, [0.0], 0
     for outcome, alike in runs.groupby("outcome"):
         times = []
         for _, run in alike.head(samples).iterrows():
@@ -77,12 +77,12 @@ def compare(label, path, make_peer, ssr=False, samples=2):
             if ssr or outcome == "stable":
                 differences.append(np.inf if answer is None else abs(answer / run[column] - 1))
             elif outcome == "collapsed":
-                assert answer is None, "the peer found an equilibrium where we found collapse"
+                disputed += answer is not None
         peer_seconds += np.mean(times) * len(alike)
     print(
         f"| {label} | {quadratic_mesh(model.mesh).unknowns:,} | {(runs.outcome == 'collapsed').sum()} "
         f"| {seconds:.1f} | {gigabytes:.2f} | {peer_seconds:,.0f} | **{peer_seconds / seconds:,.0f}** "
-        f"| {max(differences):.2%} |",
+        f"| {max(differences):.2%}{f'; the peer lets {disputed} collapse stand' * bool(disputed)} |",
         flush=True,
     )
 
