@@ -8,9 +8,9 @@ from pathlib import Path
 from threading import Thread
 from typing import Any
 
+from backanalysis.campaign.database import REPORT_FILE
 from backanalysis.errors import InputError
 
-REPORT_NAME = "report.html"
 FORMATS = ("csv", "xlsx", "png", "svg", "vtu")
 
 Folder = str | PathLike[str]
@@ -21,7 +21,7 @@ def write_report(folder: Folder) -> Path:
     from backanalysis.campaign.view import open_campaign
     from backanalysis.report.campaign.document import campaign_report
 
-    return campaign_report(open_campaign(Path(folder))).write(Path(folder) / REPORT_NAME)
+    return campaign_report(open_campaign(Path(folder))).write(Path(folder) / REPORT_FILE)
 
 
 def export(folder: Folder, out: Folder | None = None, formats: Iterable[str] = FORMATS) -> list[Path]:
@@ -29,7 +29,7 @@ def export(folder: Folder, out: Folder | None = None, formats: Iterable[str] = F
     from backanalysis.campaign.view import open_campaign
     from backanalysis.files.tables import FOR_EXCEL, write_table, write_workbook
     from backanalysis.report.campaign.document import campaign_report, current_posterior
-    from backanalysis.report.campaign.exports import tables, write_meshes
+    from backanalysis.report.campaign.exports import refuse_to_overwrite, tables, write_meshes
 
     wanted = {each.lower() for each in formats}
     if unknown := wanted.difference(FORMATS):
@@ -39,6 +39,8 @@ def export(folder: Folder, out: Folder | None = None, formats: Iterable[str] = F
     campaign, target = open_campaign(Path(folder)), Path(folder, "export") if out is None else Path(out)
     sheets, written = tables(campaign, current_posterior(campaign)), []
     if "csv" in wanted:
+        if out is not None:
+            refuse_to_overwrite(target, sheets)
         for name, sheet in sheets.items():
             written.append(target / f"{name}.csv")
             write_table(written[-1], *sheet, encoding=FOR_EXCEL)

@@ -9,7 +9,7 @@ from typing import Any
 from backanalysis.calibration import Posterior
 from backanalysis.calibration.inference import calibrate
 from backanalysis.campaign.active import active, complete_evidence, heed_evidence
-from backanalysis.campaign.confirm import Route, confirm, ends_of, measure_gradient
+from backanalysis.campaign.confirm import Route, as_ruled, confirm, ends_of, measure_gradient
 from backanalysis.campaign.records import describe_movement
 from backanalysis.campaign.sampling import Box, more_draws
 from backanalysis.campaign.straddle import side
@@ -23,7 +23,8 @@ def conduct(context: Context, keep: Callable[[Posterior], None]) -> Steps[dict[s
     while True:
         finding, posterior = yield from _weigh(context, finding)
         result = _result(context, finding, posterior)
-        ruling = context.review("answer", " ".join([result["summary"], *result["warnings"]]), {})
+        intervals = posterior.summary() if posterior and result["calibrated"] else []
+        ruling = context.review("answer", "\n".join([result["summary"], *intervals, *result["warnings"]]), {})
         if ruling.more_runs:
             ssr = context.settings.strategy == "active" and context.capabilities().ssr
             yield from more_draws(context, Box(context.case), "uniform", ruling.more_runs, ssr)
@@ -46,10 +47,10 @@ def _strategy(context: Context) -> Steps[Finding]:
 
 def _within(context: Context, finding: Finding, ranges: Mapping[str, Sequence[float]]) -> Steps[Finding]:
     """Search the engineer's ranges, with the other inputs where the last answer left them."""
-    rest = finding.confirmed.parameters if finding.confirmed else context.case.midpoint()
-    ending = yield from confirm(context, Route.through(context.case, ends_of(context, ranges, rest)))
-    held = {key: rest[key] for key in context.case.ranged if key not in ranges}
-    held |= {key: low for key, (low, high) in ranges.items() if low == high}
+    case = context.case
+    rest = finding.confirmed.parameters if finding.confirmed else case.midpoint()
+    searched, held = as_ruled(case, ranges, {key: rest[key] for key in case.ranged})
+    ending = yield from confirm(context, Route.through(case, ends_of(context, searched, {**rest, **held})))
     return replace(finding, confirmed=ending.confirmed, refusal=ending.refusal, held=held, is_overruled=True)
 
 
@@ -81,7 +82,9 @@ def _weigh(context: Context, finding: Finding) -> Steps[tuple[Finding, Posterior
 
 def _result(context: Context, finding: Finding, posterior: Posterior | None) -> dict[str, Any]:
     run = finding.confirmed
-    warnings = [*finding.warnings, *(posterior.warnings if posterior else ())]
+    warnings = [*context.model_warnings(), *finding.warnings, *(posterior.warnings if posterior else ())]
+    if run and posterior:
+        warnings += _outside_the_intervals(run.parameters, posterior.intervals)
     for verdict, what in (("error", "failed"), ("inconclusive", "gave no verdict")):
         left_out = [
             each for each in context.runs if each.outcome.outcome == verdict and not side(each.outcome)
@@ -106,6 +109,17 @@ def _result(context: Context, finding: Finding, posterior: Posterior | None) -> 
         "stopped_by": finding.stopped_by,
         "warnings": warnings,
     }
+
+
+def _outside_the_intervals(
+    confirmed: Mapping[str, float], intervals: Mapping[str, Sequence[float]]
+) -> list[str]:
+    outside = [key for key, (low, high) in intervals.items() if not low <= confirmed.get(key, low) <= high]
+    warning = (
+        f"The confirmed set lies outside the 90% interval of {' and '.join(outside)}. It explains this "
+        "failure, but the evidence as a whole favours other values: design from the intervals and draws."
+    )
+    return [warning] if outside else []
 
 
 def _sentence(context: Context, finding: Finding) -> str:

@@ -169,3 +169,19 @@ def ends_of(
     ordered = {key: ends[:: effect[key]] for key, ends in ranges.items()}
     weak, strong = ({**rest, **{key: ends[end] for key, ends in ordered.items()}} for end in (0, 1))
     return weak, strong
+
+
+def as_ruled(
+    case: Case, ranges: Mapping[str, Sequence[float]], held: Mapping[str, float]
+) -> tuple[dict[str, Sequence[float]], dict[str, float]]:
+    """The ranges to search and the values to hold, after the engineer has given `ranges`.
+
+    An input neither named nor held gets its whole range, since the ruling moves its limit. If that leaves
+    nothing to search, the strengths and loads that are not named are freed.
+    """
+    whole = {key: [each.low, each.high] for key, each in case.ranged.items() if key not in ranges}
+    searched = {key: ends for key, ends in ranges.items() if ends[0] < ends[1]}
+    searched |= {key: ends for key, ends in whole.items() if key not in held}
+    searched = searched or {key: ends for key, ends in whole.items() if known_effect(case, key) != 0}
+    values = {**held, **{key: ends[0] for key, ends in ranges.items()}}
+    return searched, {key: value for key, value in values.items() if key not in searched}

@@ -15,7 +15,7 @@ from typing import Any
 
 from backanalysis.errors import InputError
 
-STORE_NAME = "campaign.sqlite"
+STORE_NAME, RUNS_FILE, REPORT_FILE = "campaign.sqlite", "runs.csv", "report.html"
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"BkAn")
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from backanalysis.calibration.problem import MAIN
-from backanalysis.campaign.confirm import Route, confirm, effects, ends_of
+from backanalysis.campaign.confirm import Route, as_ruled, confirm, effects, ends_of
 from backanalysis.campaign.sampling import Box, draws, more_draws, not_yet_made
 from backanalysis.campaign.stopping import is_lopsided, judge
 from backanalysis.campaign.straddle import decided_runs, focus, known_effect, probe_far_corner, side
@@ -97,6 +97,7 @@ class Sample:
             "balanced_accuracy": surrogates.scores("classification").get("balanced_accuracy"),
             "r2": regression.get("r2"),
             "rmse_m": regression.get("rmse_m"),
+            "displacement_spread": surrogates.displacement_spread,
             "multi_output": surrogates.scores("multi_output") or None,
             "importance": importance,
             "matter": matter,
@@ -142,7 +143,7 @@ def forest(context: Context) -> Steps[Finding]:
     if flagged:
         warnings.append(f"Runs that go against the trend: {', '.join(flagged):.200}.")
     if ruling.ranges:
-        narrowing = context.decide("narrowing", partial(_overruled, narrowing, ruling.ranges))
+        narrowing = context.decide("narrowing", partial(_overruled, context, narrowing, ruling.ranges))
     ending = yield from _confirm_narrowed(context, narrowing)
     values = ending.confirmed.parameters if ending.confirmed else {}
     return replace(
@@ -195,10 +196,10 @@ def _narrowing(context: Context, sample: Sample) -> dict[str, Any]:
     return narrow(sample.box, sample.surrogates(), matter, effects(context))
 
 
-def _overruled(narrowing: Mapping[str, Any], ranges: Mapping[str, Sequence[float]]) -> dict[str, Any]:
-    held = {key: value for key, value in narrowing["held"].items() if key not in ranges}
-    held |= {key: low for key, (low, high) in ranges.items() if low == high}
-    searched = {key: ends for key, ends in {**narrowing["ranges"], **ranges}.items() if key not in held}
+def _overruled(
+    context: Context, narrowing: Mapping[str, Any], ranges: Mapping[str, Sequence[float]]
+) -> dict[str, Any]:
+    searched, held = as_ruled(context.case, ranges, narrowing["held"])
     return {**narrowing, "ranges": searched, "held": held, "by": "engineer"}
 
 

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any
 
 from backanalysis.calibration.problem import Problem
+from backanalysis.campaign.pictures import MODEL, unpack_model
 from backanalysis.campaign.records import finished_runs, to_json
 from backanalysis.campaign.runner import Runner
 from backanalysis.campaign.sampling import identity
@@ -17,7 +18,7 @@ from backanalysis.campaign.solvers import Solvers
 from backanalysis.campaign.store import Store
 from backanalysis.campaign.strategy import Batch, Context, Request, Ruling, Run
 from backanalysis.errors import InputError, WaitingForUser
-from backanalysis.events import Progress, emit
+from backanalysis.events import Note, Progress, emit
 
 Reviewer = Callable[[dict[str, Any]], Ruling]
 SECONDS_BETWEEN_LIVE_UPDATES = 0.5
@@ -41,10 +42,15 @@ class Journal(Context):
         self._live: dict[str, Any] = {"stage": "starting", "why": "", "expected_runs": None}
         self._shown: tuple[object, ...] = ()
         self._shown_at = 0.0
+        self._announced = ""
         earlier = set((store.start() or {})["earlier"])
         self.runs = [run for trial, run in finished_runs(store).items() if trial in earlier]
         # Trials that this start has not asked for yet. Asked for again, they are not made again.
         self._unasked = {identity(trial.request): trial.id for trial in store.trials(_REUSABLE)}
+
+    def model_warnings(self) -> Sequence[str]:
+        content = self._store.content(MODEL)
+        return unpack_model(content).warnings if content else ()
 
     def decide(self, kind: str, compute: Callable[[], Any]) -> Any:
         if self._stored:
@@ -95,8 +101,9 @@ class Journal(Context):
         if self._reviewer is None:
             raise WaitingForUser(
                 f"Waiting for your review of the {proposal['subject']}. {proposal['text']}\n"
-                f"Answer with `backanalysis review {self._store.folder}` and --accept, --range KEY=LOW,HIGH "
-                "or --more-runs N; then repeat this command. `backanalysis report` shows the runs so far."
+                f'Answer with `backanalysis review "{self._store.folder}"` and --accept, '
+                "--range KEY=LOW,HIGH or --more-runs N; then resume the campaign. "
+                "`backanalysis report` draws the runs so far."
             )
         self.say("review", proposal["text"])
         return checked_ruling(self._reviewer(proposal), self._store.start() or {})
@@ -105,6 +112,14 @@ class Journal(Context):
         self._live = {"stage": stage, "why": why, "expected_runs": expected_runs}
         if not self._stored:
             self._store.write(partial(self._store.update_fact, "live", self._live))
+            self._announce()
+
+    def _announce(self) -> None:
+        """Each new reason gets a whole line that stays. A review is put by its reviewer."""
+        line = f"[{self._live['stage']}] {self._live['why']}"
+        if self._live["stage"] not in ("starting", "review") and line != self._announced:
+            self._announced = line
+            emit(Note(line))
 
     def _report(self, asked: int, left: int) -> None:
         done = len(self.runs) + asked - left
@@ -117,8 +132,9 @@ class Journal(Context):
         live: dict[str, Any] = {"workers": self._runner.workers, "pending": left}
         live["expected_runs"] = None if expected is None else max(left, expected - asked + left)
         self._store.write(partial(self._store.update_fact, "live", self._live | live))
-        unit = {0: "", 1: "run made. "}.get(done, "runs made. ")
-        emit(Progress(self._live["stage"].capitalize(), done, detail=unit + self._live["why"]))
+        self._announce()
+        if done:
+            emit(Progress("Runs made:", done))
 
 
 def checked_ruling(ruling: Ruling, start: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from typing import Any
 from backanalysis.calibration.posterior import DRAWS_FILE, SUMMARY_FILE
 from backanalysis.calibration.problem import MAIN, Problem, Wall
 from backanalysis.campaign import extension
-from backanalysis.campaign.database import STORE_NAME
+from backanalysis.campaign.database import REPORT_FILE, RUNS_FILE, STORE_NAME
 from backanalysis.campaign.executors import Executor
 from backanalysis.campaign.journal import Journal, ReplayDiverged, Reviewer
 from backanalysis.campaign.local import local_executor
@@ -28,11 +28,10 @@ from backanalysis.campaign.strategy import Context, Steps
 from backanalysis.case import Case
 from backanalysis.errors import BackanalysisError, InputError, SolverError, WaitingForUser
 from backanalysis.events import Note, emit
-from backanalysis.files.tables import write_table
+from backanalysis.files.tables import FOR_EXCEL, write_table
 from backanalysis.files.writing import replacing
 
 RESULT_FILES = {"campaign": "result.json", "sweep": "sweep.json"}
-RUNS_FILE, REPORT_FILE = "runs.csv", "report.html"
 _ANSWERS = (*RESULT_FILES.values(), REPORT_FILE, SUMMARY_FILE, DRAWS_FILE)
 
 Script = Callable[[Context], Steps[dict[str, Any]]]
@@ -117,7 +116,7 @@ class Session:
         with self._reporting_state():
             self._check_solver_inputs()
             decisions = self.store.decisions()
-            if decisions and decisions[-1].kind == "result" and file.exists():
+            if decisions and decisions[-1].kind == "result" and self._is_written(file, decisions[-1].data):
                 result = decisions[-1].data
             else:
                 try:
@@ -128,6 +127,10 @@ class Session:
         with replacing(file) as temporary:
             temporary.write_text(json.dumps(result, indent=2) + "\n", encoding="utf-8")
         return result
+
+    def _is_written(self, file: Path, result: Mapping[str, Any]) -> bool:
+        beside = (SUMMARY_FILE, DRAWS_FILE) if result.get("calibrated") else ()
+        return file.exists() and all(file.with_name(name).exists() for name in beside)
 
     def _replay(self, script: Script, reviewer: Reviewer | None) -> dict[str, Any]:
         make = None if self._workplace.by_hand else partial(self._workplace.executor, self._solvers)
@@ -171,9 +174,8 @@ class Session:
 
     def write_runs(self) -> None:
         runs = list(finished_runs(self.store).values())
-        write_table(
-            self.store.folder / RUNS_FILE, *run_table(runs, [*self._fresh["ranges"], *self._fresh["fixed"]])
-        )
+        table = run_table(runs, [*self._fresh["ranges"], *self._fresh["fixed"]])
+        write_table(self.store.folder / RUNS_FILE, *table, encoding=FOR_EXCEL)
 
 
 @contextmanager

@@ -107,10 +107,11 @@ def describe(status: Mapping[str, Any]) -> list[str]:
     if status["checkpoints"]:
         checkpoint = status["checkpoints"][-1]
         lines.append(f"Stopping rule after {checkpoint['runs']} runs:")
-        lines += [f"  {_check_line(check)}" for check in checkpoint["checks"]]
+        checks = map(check_in_words, checkpoint["checks"])
+        lines += [f"  {state:7}  {name}: {value} (needs {needs})" for name, value, needs, state in checks]
         shares = [f"{key} {checkpoint['importance'][key]:.0%}" for key in checkpoint["matter"]]
         lines.append(f"Inputs that matter: {', '.join(shares)}" if shares else "")
-    return [line for line in (*lines, status["why"]) if line]
+    return [line for line in (*lines, *status["why"].splitlines()) if line]
 
 
 def _listed(counts: Mapping[str, int], form: str) -> str:
@@ -118,7 +119,10 @@ def _listed(counts: Mapping[str, int], form: str) -> str:
     return form.format(", ".join(parts)) if parts else ""
 
 
-def _check_line(check: Mapping[str, Any]) -> str:
-    value = "none yet" if check["value"] is None else f"{round(check['value'], 2):g}"
-    state = "met" if check["passed"] else "not met"
-    return f"{state:7}  {check['name']}: {value} (needs {check['threshold']:g})"
+def check_in_words(check: Mapping[str, Any]) -> tuple[str, str, str, str]:
+    """Its name, its value, what it needs, and whether it is met."""
+    name, value = check["name"], check["value"]
+    state = "met" if check["passed"] else "waived" if check.get("waived") else "not met"
+    if name == "ranking steady":
+        return name, "yes" if value else "no", "yes", state
+    return name, "none yet" if value is None else f"{round(value, 3):g}", f"{check['threshold']:g}", state

@@ -11,6 +11,8 @@ from backanalysis.case.campaign import CampaignSettings
 
 # Shares of importance closer than this are a tie, whose order is noise.
 TIE = 0.15
+# Displacement is flat if the middle half of the stable runs lie within this share of each other.
+FLAT = 0.1
 
 
 def ranks_hold(before: Mapping[str, Any], now: Mapping[str, Any]) -> bool:
@@ -34,33 +36,52 @@ def judge(
 ) -> dict[str, Any]:
     """A checkpoint: its scores, each check against its threshold, whether to stop, and why."""
     accuracy, r2 = scores["balanced_accuracy"], scores["r2"]
-    is_accurate = accuracy is not None and accuracy >= settings.balanced_accuracy
-    passed = is_accurate and (r2 is None or r2 > settings.regression_r2)
-    streak = passed * (1 + len(list(takewhile(lambda each: each["passed"], reversed(history)))))
+    waiver = _waiver(scores, settings)
+
+    def passes(each: Mapping[str, Any]) -> bool:
+        is_accurate = (each["balanced_accuracy"] or 0) >= settings.balanced_accuracy
+        return is_accurate and (bool(waiver) or _regression_passes(each, settings))
+
+    streak = len(list(takewhile(passes, reversed([*history, scores]))))
     needed = settings.steady_checkpoints
     compared = [*history, scores][-max(needed, 2) :]
     held = len(compared) > 1 and all(map(ranks_hold, compared, compared[1:]))
+    regression = _check("displacement R2", r2, settings.regression_r2, _regression_passes(scores, settings))
+    regression["waived"] = bool(waiver) and not regression["passed"]
     checks = [
         _check("runs", scores["runs"], settings.min_runs),
         _check(
             "runs of the rarer outcome", min(scores["stable"], scores["collapsed"]), settings.min_per_class
         ),
         _check("balanced accuracy", accuracy, settings.balanced_accuracy),
-        *(
-            []
-            if r2 is None
-            else [_check("displacement R2", r2, settings.regression_r2, r2 > settings.regression_r2)]
-        ),
+        *([] if r2 is None else [regression]),
         _check("checkpoints passed in a row", streak, needed),
         _check("ranking steady", int(held or (needed == 1 and bool(scores["matter"]))), 1),
     ]
-    unmet = [_shortfall(check) for check in checks if not check["passed"]]
-    why = (
-        f"Not stopping yet: {'; '.join(unmet)}."
-        if unmet
-        else f"The scores pass and the inputs that matter hold their rank, after {scores['runs']} runs."
-    )
-    return {**scores, "checks": checks, "passed": bool(passed), "stop": not unmet, "why": why}
+    unmet = [_shortfall(check) for check in checks if not (check["passed"] or check.get("waived"))]
+    steady = f"the inputs that matter hold their rank, after {scores['runs']} runs."
+    if unmet:
+        why = f"Not stopping yet: {'; '.join(unmet)}."
+    elif regression["waived"]:
+        why = f"The classifier passes and {steady} The regression does not, and is waived: {waiver}."
+    else:
+        why = f"The scores pass and {steady}"
+    return {**scores, "checks": checks, "passed": streak > 0, "stop": not unmet, "why": why}
+
+
+def _regression_passes(scores: Mapping[str, Any], settings: CampaignSettings) -> bool:
+    return scores["r2"] is None or scores["r2"] > settings.regression_r2
+
+
+def _waiver(scores: Mapping[str, Any], settings: CampaignSettings) -> str | None:
+    """Why no more runs should be spent on the regression. The answer never rests on it."""
+    if settings.regression_r2 > 0:
+        return None
+    if scores["displacement_spread"] is not None and scores["displacement_spread"] < FLAT:
+        return "displacement hardly varies until collapse"
+    if scores["runs"] >= 2 * settings.min_runs:
+        return "twice the least number of runs has shown no trend in displacement"
+    return None
 
 
 def _check(name: str, value: float | None, threshold: float, passed: bool | None = None) -> dict[str, Any]:
@@ -84,7 +105,7 @@ def _shortfall(check: Mapping[str, Any]) -> str:
 
 def is_lopsided(checkpoint: Mapping[str, Any], settings: CampaignSettings) -> bool:
     """Whether uniform draws would be slow to give enough of the rarer outcome."""
-    decided = checkpoint["stable"] + checkpoint["collapsed"]
-    share = min(checkpoint["stable"], checkpoint["collapsed"]) / max(decided, 1)
-    has_looked = min(checkpoint["runs"], decided) // settings.min_runs
+    # Of the draws over the present ranges: those from before a widening may all lie on one side.
+    share = min(checkpoint["stable"], checkpoint["collapsed"]) / max(checkpoint["runs"], 1)
+    has_looked = checkpoint["runs"] // settings.min_runs
     return (has_looked >= 1 and share < 0.1) or (has_looked >= 2 and share < 0.2)

@@ -81,6 +81,10 @@ class Context:
     def confirms(self, run: Run) -> bool:
         return confirms(run.outcome, self.settings.srf_tolerance, self.capabilities(run.wall).srf_step)
 
+    def model_warnings(self) -> Sequence[str]:
+        """The doubts that arose when the model was built."""
+        return ()
+
     def decide(self, kind: str, compute: Callable[[], Any]) -> Any:
         """Make a decision, in JSON's types. A replay gets the stored one and does not compute it."""
         return compute()

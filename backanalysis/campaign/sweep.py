@@ -40,10 +40,18 @@ def summarise(runs: Sequence[Run]) -> dict[str, Any]:
             + (f"; {unknown} more gave no verdict, and widen the interval." if unknown else ".")
         )
     factors = [run.outcome.srf for run in runs if run.outcome.srf is not None]
+    # To leave out the runs that are only bracketed would hide the weakest.
+    brackets = [run.outcome.srf_bracket for run in runs if run.outcome.srf is None]
+    least = [bracket[0] or 0.0 for bracket in brackets if bracket and any(bracket)]
+    factors += least
     percentiles = np.percentile(factors, (5, 50, 95)).tolist() if factors else None
     if percentiles:
         low, median, high = percentiles
         summary += f" SRF over {len(factors)} runs: median {median:.3f}, 5% to 95% {low:.3f} to {high:.3f}."
+    if least:
+        summary += (
+            f" For {len(least)} of them only a bound is known, and the least SRF that it allows is used."
+        )
     return {
         "version": SWEEP_VERSION,
         "summary": summary,

@@ -83,12 +83,12 @@ def _displacement_trend(box: Box, surrogates: Surrogates, column: int, sign: int
 def against_the_trend(runs: Sequence[Run], surrogates: Surrogates) -> dict[str, str]:
     """Runs for the engineer to look at, by number. They stay in the data."""
     flagged = {}
+    chances = np.ones(len(runs))
     if surrogates.can_classify:
         unit = surrogates.inputs[:, :-1]
         centre, slopes = _logistic(unit, surrogates.stable)
-        for run, stood, chance in zip(
-            runs, surrogates.stable, expit(centre + (unit - 0.5) @ slopes), strict=True
-        ):
+        chances = expit(centre + (unit - 0.5) @ slopes)
+        for run, stood, chance in zip(runs, surrogates.stable, chances, strict=True):
             if (chance if stood else 1 - chance) < DOUBT:
                 found, usual = ("stood", "collapse") if stood else ("collapsed", "stand")
                 flagged[str(run.number)] = f"{found} where runs like it {usual}"
@@ -96,7 +96,8 @@ def against_the_trend(runs: Sequence[Run], surrogates: Surrogates) -> dict[str, 
         misses = surrogates.log_moved[surrogates.measured] - surrogates.held_out["regression"].predictions
         limit = max(np.log(3), 7 * np.median(abs(misses)))
         for index, miss in zip(np.flatnonzero(surrogates.measured).tolist(), misses, strict=True):
-            if abs(miss) > limit:
+            # On the verge of collapse a sound run may move any amount, and mislead the forest nearby.
+            if abs(miss) > limit and chances[index] > 1 - DOUBT:
                 flagged.setdefault(
                     str(runs[index].number), f"moved {np.exp(miss):.2g} times as far as runs like it"
                 )

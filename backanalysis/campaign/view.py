@@ -59,6 +59,13 @@ class Campaign:
         content = self.content(MODEL)
         return unpack_model(content) if content else None
 
+    def warnings(self) -> list[str]:
+        """The result's, and the model's even before there is a result."""
+        model = self.model()
+        return list(
+            dict.fromkeys([*(self.result or {}).get("warnings", ()), *(model.warnings if model else ())])
+        )
+
     def field(self) -> DisplacementField | None:
         """The displacements of the run that confirmed SRF = 1."""
         content = self.content(FIELD) if (self.result or {}).get("calibrated") else None

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import backanalysis
+from backanalysis.campaign.database import REPORT_FILE, RUNS_FILE
 from backanalysis.cli.output import say
 from backanalysis.errors import ExitCode, InputError
 
@@ -43,7 +44,7 @@ def sweep(
     with _stopping_cleanly():
         found = backanalysis.sweep(case, runs, out, ssr, solver, jobs, scheduler)
     say(found.summary)
-    say(f"Runs: {out / 'runs.csv'}")
+    say(f"Runs: {out / RUNS_FILE}")
     if found.probability_of_failure is None:
         raise typer.Exit(ExitCode.NOT_ESTABLISHED)
 
@@ -143,7 +144,7 @@ def _show(result: Any) -> None:
     for warning in result.warnings:
         say(f"Warning: {warning}")
     say(f"{result.runs['plain']} plain and {result.runs['ssr']} SSR runs.")
-    say(f"Report: {result.folder / 'report.html'}")
+    say(f"Report: {result.folder / REPORT_FILE}")
     if not result.calibrated:
         raise typer.Exit(ExitCode.NOT_ESTABLISHED)
 

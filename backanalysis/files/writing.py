@@ -15,6 +15,9 @@ def replacing(path: Path) -> Iterator[Path]:
         yield temporary
         temporary.replace(path)
     except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
+        cause = error.strerror or str(error)
+        if isinstance(error, PermissionError) and temporary.exists():  # As on Windows, for a file in use.
+            cause += "; if it is open in Excel or another program, close it and repeat the command"
+        raise OSError(error.errno, cause, str(path)) from None
     finally:
         temporary.unlink(missing_ok=True)

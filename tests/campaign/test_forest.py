@@ -139,6 +139,19 @@ def test_a_spent_budget_is_reported_beside_a_confirmed_answer():
     assert "ranking of inputs is therefore not established" in result["warnings"][0]
 
 
+def test_displacement_that_is_flat_until_collapse_costs_no_extra_runs_and_no_alarm():
+    rng = np.random.default_rng(0)
+
+    def brittle(request):
+        found = slab(request)
+        moved = 0.002 * rng.uniform(1, 1.03) * (20 if incline.srf(request.parameters) < 1.03 else 1)
+        return replace(found, max_displacement_m=found.max_displacement_m and moved)
+
+    result, runs = play(brittle)
+    assert any((run.outcome.max_displacement_m or 0) > 0.02 for run in runs if not run.ssr)
+    assert (result["stopped_by"], sum(not run.ssr for run in runs), result["warnings"]) == ("rule", 30, [])
+
+
 def test_an_srf_that_jumps_over_one_confirms_nothing():
     def stepped(request):
         return answer(0.95 if incline.srf(request.parameters) < 1 else 1.05, request)
@@ -164,13 +177,14 @@ def test_runs_that_crash_where_the_slope_is_strong_are_no_collapses():
     assert any("runs failed" in warning for warning in result["warnings"])
 
 
-def test_a_run_against_the_trend_is_flagged():
+@pytest.mark.parametrize("wrong", [Outcome("collapsed"), Outcome("stable", max_displacement_m=2.0)])
+def test_a_run_against_the_trend_is_flagged(wrong):
     odd = []
 
     def wayward(request):
         if not odd and request.parameters[FRICTION] > 28:
             odd.append(request.parameters)
-            return Outcome("collapsed")
+            return wrong
         return slab(request)
 
     result, runs = play(wayward)

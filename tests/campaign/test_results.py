@@ -1,7 +1,10 @@
 """Whole campaigns and sweeps on the built-in solvers, and the files that they leave."""
 
+import codecs
 import json
 import math
+import shutil
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -10,8 +13,10 @@ from scipy.stats import binomtest
 
 import backanalysis
 from backanalysis.api.campaign import Asked
-from backanalysis.campaign.view import open_campaign
+from backanalysis.campaign.strategy import Run
+from backanalysis.campaign.sweep import summarise
 from backanalysis.errors import InputError
+from backanalysis.solver import Outcome
 from tests.campaign.support import (
     CASES,
     COHESION,
@@ -62,6 +67,7 @@ def finished(tmp_path_factory, cli):
     folder = tmp_path_factory.mktemp("symmetric")
     done = cli("run", write_case(folder, SYMMETRIC), "--out", folder / "out")
     assert done.returncode == 0, done.stderr
+    assert done.stderr.count("[confirming] Asking the solver") == 1
     assert "\r" not in done.stderr and "\x1b" not in done.stderr
     return folder / "out"
 
@@ -118,6 +124,7 @@ def test_status_gives_the_rule_and_the_result(finished, cli):
 
 
 def test_what_users_and_solvers_write_stays_text_in_spreadsheets(finished, tmp_path):
+    assert (finished / "runs.csv").read_bytes().startswith(codecs.BOM_UTF8)
     assert runs_of(finished)[-1]["moving"] == "wedge slides on =1+1 and <script>Störung 断层"
     case = write_case(tmp_path, SYMMETRIC.replace('"basal"', '"断层"').replace(".basal", '."断层"'))
     asked = backanalysis.ask(tmp_path / "out", case)
@@ -139,7 +146,7 @@ def test_a_block_that_never_fails_first_in_the_open_pit_is_no_answer(tmp_path):
     case = write_case(tmp_path, f"{text}{seam}[failure]\npoint = [-40, 15, 25]\n")
     result = backanalysis.run(case, tmp_path / "out", "limit-equilibrium")
     assert result.status == "not_established" and "other than the observed one" in result.summary
-    assert any("boundary" in warning for warning in open_campaign(result.folder).model().warnings)
+    assert any("boundary" in warning for warning in result.warnings)
 
 
 def test_a_sweep_gives_the_share_of_the_range_that_fails(tmp_path):
@@ -150,6 +157,30 @@ def test_a_sweep_gives_the_share_of_the_range_that_fails(tmp_path):
     assert found.probability_of_failure == collapsed / 400 == pytest.approx((PLANTED - 15) / 20, abs=0.07)
     assert found.interval == pytest.approx(binomtest(collapsed, 400).proportion_ci(0.9, "wilson"))
     assert found.srf_percentiles["50"] == np.median([float(row["srf"]) for row in rows])
+
+
+def test_a_sweeps_percentiles_keep_the_runs_too_weak_to_have_an_srf():
+    outcomes = [Outcome("stable", srf=1.4)] * 8 + [Outcome("collapsed", srf_bracket=(None, 0.1))] * 2
+    found = summarise([Run("", {}, True, outcome) for outcome in outcomes])
+    assert found["srf_percentiles"]["5"] <= 0.1 and "For 2 of them only a bound" in found["summary"]
+
+
+def test_a_lost_posterior_is_made_again(finished, tmp_path):
+    shutil.copytree(finished, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "posterior.json").unlink()
+    backanalysis.run(finished.parent / "case.toml", tmp_path)
+    assert (tmp_path / "posterior.json").read_bytes() == (finished / "posterior.json").read_bytes()
+
+
+def test_a_table_held_open_by_excel_is_named_and_no_run_is_lost(tmp_path, monkeypatch):
+    def in_use(*paths):
+        raise PermissionError(13, "Access is denied")
+
+    case = wedge_case(tmp_path)
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"close it.*runs\.csv"):
+        patch.setattr(Path, "replace", in_use)
+        backanalysis.sweep(case, 5, tmp_path / "out")
+    assert backanalysis.status(tmp_path / "out")["runs"]["plain"] == 5
 
 
 def test_ranges_that_never_straddle_exit_with_3(tmp_path, cli):

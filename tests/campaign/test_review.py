@@ -34,7 +34,7 @@ def test_it_pauses_before_narrowing_and_before_the_answer(out, cli):
         resume(out)
     assert backanalysis.status(out)["runs"]["ssr"] == 0
     assert cli("review", out, "--accept").returncode == 0
-    with pytest.raises(WaitingForUser, match="review of the answer"):
+    with pytest.raises(WaitingForUser, match=r"(?s)review of the answer.*90% intervals"):
         resume(out)
     assert backanalysis.status(out)["state"] == "waiting" and not (out / "result.json").exists()
     backanalysis.review(out)
@@ -67,10 +67,18 @@ def test_more_runs_are_made_before_it_asks_again(out):
     assert len(runs_of(out)) >= before + 7
 
 
-def test_the_answer_can_be_moved_along_the_curve(out):
-    rulings = iter([Ruling(), Ruling({FRICTION: (10, 30), COHESION: (14, 14)}), Ruling()])
+@pytest.mark.parametrize(("pause", "key", "value"), [(0, FRICTION, 17.7), (1, COHESION, 14)])
+def test_holding_one_strength_finds_the_other(out, pause, key, value):
+    rulings = iter([*[Ruling()] * pause, Ruling({key: (value, value)}), Ruling()])
     result = resume(out, lambda proposal: next(rulings))
-    assert result.calibrated[COHESION] == 14 and result.srf == pytest.approx(1, abs=0.005)
+    assert result.calibrated[key] == value and result.srf == pytest.approx(1, abs=0.005)
+    assert {FRICTION, COHESION}.intersection(result.held_fixed) == {key}
+
+
+def test_an_answer_held_outside_its_interval_says_so(out):
+    backanalysis.review(out, {COHESION: (5, 5)})
+    [warning] = resume(out, lambda proposal: Ruling()).warnings
+    assert f"outside the 90% interval of {COHESION}" in warning
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from backanalysis.campaign.stopping import judge
+from backanalysis.campaign.stopping import is_lopsided, judge
 from backanalysis.case.campaign import CampaignSettings
 
 GOOD = {
@@ -9,15 +9,16 @@ GOOD = {
     "collapsed": 15,
     "balanced_accuracy": 0.9,
     "r2": 0.5,
+    "displacement_spread": 0.4,
     "importance": {"a": 0.7, "b": 0.3},
     "matter": ["a", "b"],
 }
 
 
-def last_of(*changes):
+def last_of(*changes, **settings):
     history = []
     for change in changes:
-        history.append(judge(GOOD | change, history, CampaignSettings()))
+        history.append(judge(GOOD | change, history, CampaignSettings(**settings)))
     return history[-1]
 
 
@@ -46,3 +47,18 @@ def test_a_swap_between_tied_inputs_is_no_change_of_rank():
 def test_each_unmet_check_holds_it_and_is_named(changes, why):
     last = last_of(*changes)
     assert not last["stop"] and why in last["why"]
+
+
+@pytest.mark.parametrize("now", [{"displacement_spread": 0.03}, {"runs": 60}])
+def test_a_regression_with_nothing_to_learn_is_waived_unless_more_is_asked_of_it(now):
+    changes = [{"r2": -0.2}, {"r2": -0.2} | now]
+    last = last_of(*changes)
+    assert last["stop"] and "waived" in last["why"]
+    assert [check["name"] for check in last["checks"] if not check["passed"]] == ["displacement R2"]
+    assert not last_of(*changes, regression_r2=0.1)["stop"]
+    assert not last_of({"balanced_accuracy": 0.7}, changes[1])["stop"]
+
+
+def test_runs_from_before_a_widening_do_not_make_the_new_ranges_lopsided():
+    assert not is_lopsided({"runs": 30, "stable": 6, "collapsed": 84}, CampaignSettings())
+    assert is_lopsided({"runs": 90, "stable": 6, "collapsed": 84}, CampaignSettings())

@@ -1,4 +1,3 @@
-import codecs
 import io
 import json
 import re
@@ -14,6 +13,7 @@ from backanalysis.calibration.inference import calibrate
 from backanalysis.calibration.problem import Problem, Run
 from backanalysis.campaign.view import open_campaign
 from backanalysis.case import load_case
+from backanalysis.errors import InputError
 from backanalysis.files.tables import read_table
 from backanalysis.report.campaign.document import campaign_report
 from backanalysis.report.campaign.wording import amount
@@ -98,6 +98,7 @@ def test_the_answer_names_its_cohesion_its_block_and_what_was_taken_as_known(for
     page = campaign_report(open_campaign(forest))
     assert "Störung 断层 cohesion at 10 kPa" in page.answer
     assert "m³) slides on <script>alert(1)</script> and =1+1" in page.answer
+    assert re.search("Held fixed in the search[^<]*断层 cohesion 10 kPa", page.body())
     assert re.search("Taken as known: [^<]*steep friction 20°, cohesion 10 kPa", page.body())
 
 
@@ -110,11 +111,13 @@ def test_the_models_warnings_stand_beside_the_answer(forest, monkeypatch):
     assert "A plane was fitted." in page.body()
 
 
-def test_a_confirmed_set_outside_its_interval_is_flagged(forest):
-    campaign = open_campaign(forest)
-    assert "lies outside" not in campaign_report(campaign).body()
-    campaign.result["intervals"][FRICTION] = [25, 28]
-    assert "outside the 90% interval of Störung 断层 friction" in campaign_report(campaign).body()
+def test_export_replaces_its_own_tables_but_not_the_engineers(forest, tmp_path):
+    for _ in range(2):
+        backanalysis.export(forest, tmp_path, ["csv"])
+    (tmp_path / "joints.csv").write_text("dip,dip direction\n45,105\n")
+    with pytest.raises(InputError, match=r"joints\.csv: holds another table"):
+        backanalysis.export(forest, tmp_path, ["csv"])
+    assert "45,105" in (tmp_path / "joints.csv").read_text()
 
 
 @pytest.mark.parametrize(
@@ -170,7 +173,7 @@ def test_export_needs_no_display_and_keeps_names_and_coordinates(forest, cli, tm
     formats = [part for name in ("csv", "xlsx", "svg", "vtu") for part in ("--format", name)]
     assert cli("export", forest, "--out", tmp_path, *formats).returncode == 0
     assert {path.stem for path in (tmp_path / "figures").iterdir()} == figure_names(forest)
-    assert (tmp_path / "runs.csv").read_bytes() == codecs.BOM_UTF8 + (forest / "runs.csv").read_bytes()
+    assert (tmp_path / "runs.csv").read_bytes() == (forest / "runs.csv").read_bytes()
     joint = openpyxl.load_workbook(tmp_path / "campaign.xlsx")["joints"]["B3"]
     assert (joint.value, joint.data_type) == ("=1+1", "s")
     assert "'=1+1" in (tmp_path / "joints.csv").read_text(encoding="utf-8")

@@ -1,7 +1,6 @@
 """The head of the report: the answer, what it assumes, and each parameter's part in it."""
 
 import tomllib
-from collections.abc import Sequence
 from typing import Any
 
 from backanalysis.calibration import Posterior
@@ -78,7 +77,7 @@ def _srf(campaign: Campaign) -> str:
     return f"{result['srf']:.3f}"
 
 
-def headline(campaign: Campaign, posterior: Posterior | None, of_model: Sequence[str]) -> list[Part]:
+def headline(campaign: Campaign, posterior: Posterior | None) -> list[Part]:
     result, outcomes = campaign.result or {}, campaign.status["outcomes"]
     tiles: list[tuple[Any, ...]] = []
     if result.get("calibrated"):
@@ -96,22 +95,7 @@ def headline(campaign: Campaign, posterior: Posterior | None, of_model: Sequence
     note = ", ".join(f"{count:,} {kind}" for kind, count in others.items() if count)
     note = f"and {note}" if note else f"solver time {duration(campaign.status['seconds'])}"
     tiles.append(("Stable / collapsed", f"{outcomes['stable']:,} / {outcomes['collapsed']:,}", note))
-    warnings = [*(result.get("warnings") or ()), *_outside_the_intervals(result), *of_model]
-    return [Tiles(tiles), *map(Callout, dict.fromkeys(warnings))]
-
-
-def _outside_the_intervals(result: dict[str, Any]) -> list[str]:
-    confirmed = result.get("calibrated") or {}
-    outside = [
-        name(key)
-        for key, (low, high) in (result.get("intervals") or {}).items()
-        if not low <= confirmed.get(key, low) <= high
-    ]
-    warning = (
-        f"The confirmed set lies outside the 90% interval of {' and '.join(outside)}. It explains this "
-        "failure, but the evidence as a whole favours other values: design from the intervals and draws."
-    )
-    return [warning] if outside else []
+    return [Tiles(tiles), *map(Callout, campaign.warnings())]
 
 
 def _leading_keys(campaign: Campaign, posterior: Posterior | None) -> list[str]:
@@ -138,7 +122,10 @@ def assumptions(campaign: Campaign, posterior: Posterior | None) -> list[str]:
     if campaign.fixed:
         lines.append(f"Taken as known: {by_owner(campaign.fixed)}.")
     lines.append("Before any evidence, each ranged parameter is equally likely anywhere in its range.")
-    if (campaign.result or {}).get("calibrated"):
+    result = campaign.result or {}
+    if held := result.get("held_fixed"):
+        lines.append(f"Held fixed in the search for SRF = 1, but free in the intervals: {by_owner(held)}.")
+    if result.get("calibrated") and len(campaign.ranges) > 1:
         lines.append("The confirmed set is one of many that give SRF = 1; the intervals cover the others.")
     return lines
 

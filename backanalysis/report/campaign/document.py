@@ -26,7 +26,7 @@ def campaign_report(campaign: Campaign) -> Page:
         learning.importance(diagnostics) if diagnostics else learning.shares(result.get("importance"))
     )
     sections = [
-        Section("", answer.headline(campaign, posterior, model.warnings if model else ())),
+        Section("", answer.headline(campaign, posterior)),
         Section("Assumptions", [Bullets(answer.assumptions(campaign, posterior))]),
         Section("Parameters", [answer.parameter_table(campaign, posterior)]),
         Section("The model", model_parts(campaign, model)),

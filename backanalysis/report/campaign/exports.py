@@ -1,6 +1,7 @@
 """A campaign's results as tables for a spreadsheet and meshes for ParaView."""
 
-from collections.abc import Sequence
+import csv
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,11 @@ import numpy as np
 
 from backanalysis.calibration import Posterior
 from backanalysis.campaign.view import Campaign
+from backanalysis.errors import InputError
+from backanalysis.files.tables import FOR_EXCEL
 from backanalysis.files.writing import replacing
+
+MAX_HEADER_CHARACTERS = 100_000
 
 Sheet = tuple[Sequence[str], Sequence[Sequence[Any]]]
 
@@ -30,14 +35,12 @@ def tables(campaign: Campaign, posterior: Posterior | None) -> dict[str, Sheet]:
         ["answer", campaign.status["why"]],
         ["srf", result.get("srf")],
     ]
-    model = campaign.model()
-    warnings = [*(result.get("warnings") or ()), *(model.warnings if model else ())]
-    summary += [["warning", warning] for warning in dict.fromkeys(warnings)]
+    summary += [["warning", warning] for warning in campaign.warnings()]
     sheets: dict[str, Sheet] = {"summary": (["item", "value"], summary), "parameters": (headers, rows)}
     sheets["runs"] = campaign.table()
     if posterior and posterior.draws:
         sheets["draws"] = list(posterior.draws), np.column_stack([*posterior.draws.values()]).tolist()
-    if model:
+    if model := campaign.model():
         blocks = [[i, b.name, b.volume_m3, b.supported, b.removable] for i, b in enumerate(model.blocks)]
         sheets["blocks"] = ["block", "name", "volume_m3", "supported", "removable"], blocks
         keys = ["name", "set", "dip", "dip_direction"]
@@ -46,6 +49,16 @@ def tables(campaign: Campaign, posterior: Posterior | None) -> dict[str, Sheet]:
             [[i, *map(joint.get, keys)] for i, joint in enumerate(model.joints)],
         )
     return sheets
+
+
+def refuse_to_overwrite(folder: Path, sheets: Mapping[str, Sheet]) -> None:
+    """An earlier export may be replaced, but joints.csv is also a likely name for a mapping sheet."""
+    for name, (headers, _) in sheets.items():
+        if (path := folder / f"{name}.csv").exists():
+            with path.open(encoding=FOR_EXCEL, errors="replace") as file:
+                found = next(csv.reader([file.readline(MAX_HEADER_CHARACTERS)]))
+            if [cell.removeprefix("'") for cell in found] != [cell.removeprefix("'") for cell in headers]:
+                raise InputError(f"{path}: holds another table, which would be lost; choose another --out")
 
 
 def write_meshes(campaign: Campaign, folder: Path) -> list[Path]:

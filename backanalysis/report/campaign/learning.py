@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from backanalysis.calibration import Posterior
+from backanalysis.campaign.status import check_in_words
 from backanalysis.report.campaign.wording import name
 from backanalysis.report.charts import (
     BLUE,
@@ -75,11 +76,10 @@ def learning_curves(checkpoints: Sequence[Record], settings: Record) -> list[Fig
 
 
 def stopping_checks(checkpoint: Record) -> Grid:
-    rows = [
-        [check["name"].replace("R2", "R²"), _rounded(check["value"], 3), check["threshold"], check["passed"]]
-        for check in checkpoint["checks"]
-    ]
-    return Grid(["Check", "Value", "Needs", "Met"], rows, f"The stopping rule at {checkpoint['runs']} runs.")
+    rows = [[title.replace("R2", "R²"), *rest] for title, *rest in map(check_in_words, checkpoint["checks"])]
+    return Grid(
+        ["Check", "Value", "Needs", "State"], rows, f"The stopping rule at {checkpoint['runs']} runs."
+    )
 
 
 def _rounded(value: float | None, digits: int) -> float | None:

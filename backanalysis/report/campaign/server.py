@@ -1,5 +1,6 @@
 """The live page, served to this computer alone."""
 
+import sys
 import threading
 from contextlib import suppress
 from http import HTTPStatus
@@ -17,6 +18,9 @@ LOOPBACK = "127.0.0.1"
 
 
 class LiveServer(ThreadingHTTPServer):
+    # On Windows this would share a port that is in use, and show another campaign's page.
+    allow_reuse_address = sys.platform != "win32"
+
     def __init__(self, folder: Path, port: int) -> None:
         self._folder, self._lock = folder, threading.Lock()
         self._campaign = open_campaign(folder)
