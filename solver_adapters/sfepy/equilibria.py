@@ -10,7 +10,7 @@ from sfepy.solvers.nls import Newton
 from sfepy.solvers.solvers import LinearSolver
 
 from backanalysis.slope.model import Array
-from solver_adapters.mesh.joint_law import JointLaw
+from solver_adapters.mesh.joint_law import COHESION_PER_NORMAL_STRESS, JointLaw
 from solver_adapters.mesh.loads import ContactProperties
 from solver_adapters.mesh.quadratic import QuadraticMesh, rigid_motions
 from solver_adapters.mesh.reduction import TETHERS, State
@@ -107,6 +107,8 @@ class _Balance:
         self._model, self._control = model, control
         self._tether = tether * model.joints.stiffness[:, 1:2]
         self._mobilised: Array | None = None
+        self._sizes: list[float] = []
+        self._fading = self._snapping = np.zeros(len(model.areas), dtype=bool)
 
     def solve(self, guess: Array, scale: float) -> State | None:
         status: dict[str, Any] = {}
@@ -138,7 +140,10 @@ class _Balance:
 
     def _jacobian(self, x: Array) -> sparse.csr_array:
         model = self._model
-        by_gap, by_scale = model.law.tangent(self._response, self._mobilised)
+        # Losing cohesion can open a contact further. The true tangent then throws it back, and Newton's
+        # method goes round in a circle; without that term, the contact snaps open.
+        slope = self._response.cap_per_stress - COHESION_PER_NORMAL_STRESS * (self._snapping & self._fading)
+        by_gap, by_scale = model.law.tangent(self._response._replace(cap_per_stress=slope), self._mobilised)
         tangent = model.tangent(by_gap + self._tether[:, :, None] * np.eye(3))
         self._is_stuck = self._control is not None and not by_scale.any()
         if self._control is None or self._is_stuck:
@@ -168,7 +173,11 @@ class _Balance:
             model.sums_on_blocks(residual[:-1]) / LOCAL_TOLERANCE,
             model.resultants(residual[:-1]) / NET_TOLERANCE,
         )
-        return x, residual, (worst / model.forces_on_blocks(self._response.traction)).max(), True
+        self._sizes.append((worst / model.forces_on_blocks(self._response.traction)).max())
+        was_fading, self._fading = self._fading, self._response.cap_per_stress >= COHESION_PER_NORMAL_STRESS
+        if any(np.isclose(self._sizes[-1], self._sizes[-5:-2], rtol=0.01)):
+            self._snapping = self._snapping | (self._fading != was_fading)
+        return x, residual, self._sizes[-1], True
 
     def _length(self, x: Array, step: Array, cautious: float) -> float:
         """Go as far as the residual does work along the step."""

@@ -74,6 +74,12 @@ def test_a_many_block_wall_agrees_with_fe(sfepy):
     assert_agreement(path)
 
 
+def test_a_contact_that_snaps_open_does_not_trap_newtons_method(tmp_path, sfepy):
+    wall = Path(__file__).with_name("wall.toml").read_text()
+    (tmp_path / "wall.toml").write_text(wall.replace("mesh_size_m = 150", "mesh_size_m = 22"))
+    assert solve(tmp_path / "wall.toml", solver="sfepy").outcome == "stable"
+
+
 def test_water_shaking_bolts_surcharge_and_domains_agree_with_both_solvers(tmp_path, sfepy):
     values = {"basal.friction_deg": 30}
     _, theirs = assert_agreement(wedge_case(tmp_path, "sfepy", LOADS), values)
