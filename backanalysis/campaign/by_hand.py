@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from backanalysis.calibration.problem import MAIN, Problem
-from backanalysis.campaign.handed_in import Row, read_rows
-from backanalysis.campaign.records import point_headers
+from backanalysis.campaign.handed_in import Row, point_columns, read_rows
 from backanalysis.campaign.runner import settles
 from backanalysis.campaign.solvers import capabilities_of
 from backanalysis.campaign.store import Store, StoredTrial
@@ -46,19 +45,13 @@ def write_trials(path: Path, store: Store, problem: Problem, trials: Sequence[St
             )
     keys = list(dict.fromkeys(key for trial in trials for key in trial.request.parameters))
     walls = ["wall"] * (len(problem.walls) > 1)
-    points = [
-        header
-        for wall in problem.walls.values()
-        for name in wall.case.points
-        for header in point_headers(name)
-    ]
     results = [
         "outcome",
         "max_displacement_m",
         "srf",
         "srf_low",
         "srf_high",
-        *dict.fromkeys(points),
+        *point_columns(problem),
         "message",
     ]
     has_ssr = {name: capabilities_of(wall.case).ssr for name, wall in problem.walls.items()}

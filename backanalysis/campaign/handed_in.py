@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from backanalysis.calibration.problem import MAIN, Problem
 from backanalysis.campaign.records import point_headers
+from backanalysis.campaign.solvers import MANUAL, capabilities_of
 from backanalysis.campaign.strategy import Request
 from backanalysis.errors import InputError
 from backanalysis.events import Note, emit
@@ -51,13 +52,7 @@ class Row:
 def read_rows(path: Path, problem: Problem) -> tuple[list[Row], int]:
     """The rows that hold a result, and how many hold none."""
     keys = list(dict.fromkeys(key for wall in problem.walls.values() for key in wall.parameters))
-    points = [
-        header
-        for wall in problem.walls.values()
-        for name in wall.case.points
-        for header in point_headers(name)
-    ]
-    numeric = ["run", *keys, *_NUMBERS, *points]
+    numeric = ["run", *keys, *_NUMBERS, *point_columns(problem)]
     table = read_table(path, expect=(*numeric, *_WORDS, *_FLAGS), max_rows=MAX_ROWS)
     if all(table.find(name) is None for name in ("converged", "srf", "srf_low", "srf_high")):
         table.require("outcome")
@@ -70,6 +65,19 @@ def read_rows(path: Path, problem: Problem) -> tuple[list[Row], int]:
         except ValueError as error:
             raise InputError(f"{path}, line {line}: {error}") from None
     return [row for row in rows if row], rows.count(None)
+
+
+def point_columns(problem: Problem) -> list[str]:
+    names = [name for wall in problem.walls for name in _points(problem, wall)]
+    return [header for name in dict.fromkeys(names) for header in point_headers(name)]
+
+
+def _points(problem: Problem, wall: str) -> list[str]:
+    return [*problem.walls[wall].case.points, *_surveyed(problem, wall)]
+
+
+def _surveyed(problem: Problem, wall: str) -> list[str]:
+    return [each.point for each in problem.case.evidence.displacements if (each.wall or MAIN) == wall]
 
 
 def _columns(table: Table, numeric: list[str]) -> dict[str, list[Any]]:
@@ -95,12 +103,19 @@ def _row(place: str, cells: Mapping[str, Any], problem: Problem) -> Row | None:
     if name not in problem.walls:
         raise ValueError(f"wall: the case's evidence has none called {name!r}")
     wall = problem.walls[name]
-    outcome = _outcome(cells, list(wall.case.points))
+    outcome = _outcome(cells, _points(problem, name))
     if outcome is None:
         return None
+    is_ssr = outcome.srf is not None or outcome.srf_bracket is not None
+    for point in _surveyed(problem, name) if outcome.outcome == "stable" and not is_ssr else ():
+        if point not in outcome.point_displacements_m:
+            raise ValueError(f"the evidence needs {', '.join(point_headers(point))} of every stable run")
+    if outcome.srf is not None and outcome.srf_bracket is None and wall.case.solver.name == MANUAL:
+        step = capabilities_of(wall.case).srf_step
+        outcome = replace(outcome, srf_bracket=(outcome.srf, outcome.srf + step) if step else None)
     parameters = {key: each.midpoint for key, each in wall.parameters.items()}
     parameters |= {key: cells[key] for key in parameters if key in cells}
-    request = Request(parameters, outcome.srf is not None or outcome.srf_bracket is not None, name, "given")
+    request = Request(parameters, is_ssr, name, "given")
     number = int(cells["run"]) if "run" in cells else None
     return Row(place, number, request, frozenset(parameters.keys() & cells.keys()), outcome)
 

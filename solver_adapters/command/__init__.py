@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import shlex
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -37,11 +38,12 @@ class Program:
     case_folder: Path
     files: Mapping[str, bytes]
     templates: Mapping[str, str]
+    program_digest: str = ""
 
     @property
     def inputs_digest(self) -> str:
         """Changes with any input file, so that a campaign is not resumed on an edited model."""
-        return hashlib.sha256(repr((self.files, self.templates)).encode()).hexdigest()
+        return hashlib.sha256(repr((self.files, self.templates)).encode()).hexdigest() + self.program_digest
 
     def command(self, trial: Trial) -> list[str]:
         name, *arguments = (
@@ -91,6 +93,7 @@ class CommandAdapter(Adapter):
             case.folder.absolute(),
             {name: content for name, content in files.items() if name not in templates},
             {name: content.decode(errors="surrogateescape") for name, content in templates.items()},
+            _digest_of_own_program(case, options),
         )
         for key in _unused(case, program):
             emit(Note(f"no template uses {key}; it has no effect unless {TRIAL_FILE} is read", warning=True))
@@ -134,6 +137,13 @@ def _attempt(program: Program, trial: Trial, attempt: Attempt) -> Outcome:
 
 def _options(case: Case) -> CommandOptions:
     return validate(CommandOptions, case.solver.options, case.source, "solver")
+
+
+def _digest_of_own_program(case: Case, options: CommandOptions) -> str:
+    """A script kept with the case is part of the model, unlike an installed program."""
+    name = options.command[0]
+    found = shutil.which(str(case.folder.absolute() / name)) if _stays_inside(name) else None
+    return hashlib.sha256(Path(found).read_bytes()).hexdigest() if found else ""
 
 
 def _own_files(options: CommandOptions) -> set[str]:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections import deque
+from dataclasses import replace
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -63,6 +64,9 @@ def read_outcome(attempt: Attempt, options: CommandOptions, ssr: bool) -> Outcom
     for point, vector in outcome.point_displacements_m.items():
         if not all(map(math.isfinite, vector)):
             raise RunFailed("bad_output", f"{name} reports convergence with {point} displaced by {vector}")
+    if srf is not None and bracket is None and "srf_step" in options.model_fields_set:
+        # A stepped SRF is the last factor that converged. Taken as exact, it would overstate the strength.
+        return replace(outcome, srf_bracket=(srf, srf + options.srf_step))
     return outcome
 
 

@@ -154,6 +154,23 @@ def test_part_of_a_number_is_never_taken_for_the_whole(tmp_path, pattern, line, 
             read(tmp_path, line, ssr=True, output=output)
 
 
+def test_a_stepped_srf_is_the_low_end_of_its_step(tmp_path):
+    text = "converged\nmoved 1 mm\nFOS = 1.05"
+    assert read(tmp_path, text, True, output=PATTERNS).srf_bracket == (1.05, 1.05)
+    stepped = read(tmp_path, text, True, output=PATTERNS, srf_step=0.05)
+    assert (stepped.srf, stepped.srf_bracket) == (1.05, pytest.approx((1.05, 1.1)))
+
+
+def test_editing_a_program_kept_with_the_case_changes_the_model(tmp_path):
+    case = load_case(write_case(tmp_path, f'{SLAB}[solver]\nname = "command"\ncommand = ["model.bat"]\n'))
+    digests = set()
+    for text in ("rem dry", "rem wet"):
+        (tmp_path / "model.bat").write_text(text)
+        (tmp_path / "model.bat").chmod(0o755)
+        digests.add(adapter_for(case).prepare(case).inputs_digest)
+    assert len(digests) == 2
+
+
 def test_utf16_is_named_and_read_once_declared(tmp_path):
     written = '{"converged": false}\r\n'.encode("utf-16")
     with pytest.raises(RunFailed, match='solver.encoding = "utf-16"'):

@@ -47,6 +47,25 @@ def test_a_whole_campaign_by_hand(tmp_path, solver):
     assert ("bracketing" in {row["stage"] for row in runs_of(result.folder)}) == bool(solver)
 
 
+def test_a_stepped_srf_is_the_low_end_of_its_step(tmp_path):
+    write_csv(tmp_path / "old.csv", [{"basal.friction_deg": 20, "basal.cohesion_kpa": 9, "srf": 1.05}])
+    case = manual_case(tmp_path, "srf_step = 0.05")
+    assert backanalysis.tell(tmp_path / "out", tmp_path / "old.csv", case) == Told(1, 0, 0)
+    assert backanalysis.tell(tmp_path / "out", tmp_path / "old.csv") == Told(0, 1, 0)
+    (row,) = runs_of(tmp_path / "out")
+    assert [float(row[key]) for key in ("srf", "srf_low", "srf_high")] == pytest.approx([1.05, 1.05, 1.1])
+
+
+def test_the_sheet_asks_for_a_surveyed_point_and_no_run_goes_in_without_it(tmp_path):
+    evidence = '[[evidence.displacements]]\npoint = "P1"\ndisplacement_m = 0.03\nerror_m = 0.003'
+    asked = backanalysis.ask(tmp_path / "out", manual_case(tmp_path, campaign=evidence))
+    rows = list(map(solved_by_hand, read_csv(asked.path)))
+    with pytest.raises(InputError, match=r"needs points\.P1\.east_m"):
+        tell(asked, rows)
+    moved = {key: 0.01 for key in rows[0] if key.startswith("points.P1.")}
+    assert tell(asked, [row | moved for row in rows]) == Told(10, 0, 0)
+
+
 def test_the_commands(tmp_path, cli):
     case, out = manual_case(tmp_path), tmp_path / "out"
     assert "Runs to solve: 10" in cli("ask", out, "--case", case).stdout
