@@ -9,7 +9,7 @@ from scipy.special import betaincinv, ndtr, ndtri
 
 from backanalysis.calibration.observations import Failure
 from backanalysis.calibration.posterior import LEVELS, Interval, Posterior
-from backanalysis.calibration.priors import is_elastic
+from backanalysis.calibration.priors import is_elastic, is_strength
 from backanalysis.calibration.problem import MAIN, Run, Wall, bounds_of, shared_keys
 from backanalysis.calibration.sampling import spread_over
 from backanalysis.case import Case, Parameter
@@ -146,6 +146,10 @@ class Transfer:
             yield f"{case.source} has no [water], so this forecast is for a dry wall."
         if others := [name for name in case.sets if name not in self._posterior.sets]:
             yield f"Not calibrated, so taken from the forecast case: the sets {', '.join(others)}."
+        of_sets = [key for key in case.parameters if key.partition(".")[0] in self._posterior.sets]
+        strengths = [key for key in of_sets if is_strength(key) and case.parameters[key].high]
+        if added := [key for key in strengths if key not in self._shared]:
+            yield f"Not in the back-analysis, and added to the calibrated strength: {', '.join(added)}."
         if assumed := [key for key in self._shared if self._posterior.fixed.get(key) and not is_elastic(key)]:
             yield f"Held fixed in the back-analysis, so their doubt is left out: {', '.join(assumed)}."
         for key in self._posterior.unconstrained:

@@ -11,6 +11,7 @@ from backanalysis.calibration.observations import (
     Failure,
     Observation,
     ObservedBlock,
+    Standing,
     WallObservation,
     wall_observations,
 )
@@ -222,10 +223,12 @@ def _best_fit(observations: Sequence[Observation], points: Array) -> Array:
 
 def _disagree(observations: Sequence[Observation], misfits: Array, level: float) -> bool:
     """A chi-square test of the best fit as a whole, and of each observation, so that many cannot hide one."""
-    freedom = np.array([each.degrees_of_freedom for each in observations])
+    # A wall that stands with room to spare tests nothing, and must not make the test more forgiving.
+    counts = (misfits > 0) | np.array([not isinstance(each, Standing) for each in observations])
+    freedom, misfits = np.array([each.degrees_of_freedom for each in observations])[counts], misfits[counts]
     # Fitting uses up at least one degree of freedom.
     whole = misfits @ misfits > chdtri(max(freedom.sum() - 1, 1), level)
-    return bool(whole or (misfits**2 > chdtri(freedom, level / len(freedom))).any())
+    return bool(whole or (misfits**2 > chdtri(freedom, level / max(len(freedom), 1))).any())
 
 
 def _score(observation: WallObservation, draws: Array) -> SurrogateScore:

@@ -99,6 +99,19 @@ def test_observations_that_conflict_are_not_averaged(tmp_path, evidence, srf):
         load_posterior(tmp_path)
 
 
+def test_walls_that_stood_with_ease_do_not_hide_a_conflict(tmp_path):
+    names = [f"safe {number}" for number in range(8)]
+    for name in names:
+        (tmp_path / f"{name}.toml").write_text(f"# {name}\n{ONE_SET}{SOLVER}")
+
+    def other(request):
+        factor = 1.25 if request.wall == "other" else 4
+        return exact(lambda values: factor * LOW(values))(request)
+
+    evidence = FAILED + "".join(STOOD.replace("other", name) for name in names)
+    assert "conflict" in (calibrated(tmp_path, evidence, other)[1].refusal or "")
+
+
 def test_a_mild_disagreement_is_a_warning(tmp_path):
     _, posterior = calibrated(tmp_path, FAILED, exact(lambda values: 1.16 * LOW(values)))
     assert posterior.refusal is None

@@ -77,6 +77,14 @@ def test_a_strength_that_was_assumed_is_not_passed_off_as_calibrated():
     assert "Held fixed" in warning and "basal.cohesion_kpa" in warning
 
 
+def test_a_strength_that_the_back_analysis_never_had_is_named():
+    case = case_of("[sets.basal]\nfriction_deg = [15, 40]\n")
+    solve = exact(lambda values: plane(values | {"basal.cohesion_kpa": 0}))
+    posterior = calibrate(Problem.of(case), play(case, solve)[1], 1)
+    (warning,) = forecast(posterior, case_of(), exact(planned)).warnings
+    assert "added to the calibrated strength" in warning and "basal.cohesion_kpa" in warning
+
+
 def test_many_lost_runs_give_no_forecast(back_analysis):
     def solve(request):
         return exact(planned)(request) if planned(request.parameters) > 1.1 else Outcome("inconclusive")
