@@ -16,7 +16,7 @@ from backanalysis.slope.model import Array
 from backanalysis.slope.orientation import format_orientation, upward_normal
 from backanalysis.slope.planes import Frame, GeometryError, Plane, best_plane
 from backanalysis.slope.rock_mass import Layout
-from backanalysis.slope.snapping import snap_to_toes
+from backanalysis.slope.snapping import behind_buried_tips, snap_to_toes
 from backanalysis.slope.solids import Joint, Solid
 
 if TYPE_CHECKING:
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 # Blocks are sought this many wall heights along, behind and below a benched wall.
 SEARCH_HEIGHTS = 6
+# A wedge whose tip lies under a toe by less than this share of the wall's height is warned of.
+BURIED_SHARE = 0.01
 DISC_CORNERS = 12
 # Unless a limit is stated, a joint's points may stray from its plane by this share of their extent.
 MISFIT_SHARE = 0.02
@@ -146,7 +148,15 @@ def _benches(slope: BenchedSlope, placed: Sequence[PlacedJoint]) -> Layout:
         return solids.benched_wall(profile, np.maximum(least - spare, low), np.minimum(most + spare, high))
 
     whole = solids.benched_wall(profile, low, high)
-    return Layout(frame, whole, joints, resolved_m3=(height / 1000) ** 3, trimmed=trimmed, warnings=moves)
+    return Layout(
+        frame,
+        whole,
+        joints,
+        resolved_m3=(height / 1000) ** 3,
+        trimmed=trimmed,
+        warnings=moves,
+        nearly_free=behind_buried_tips(joints, toes, half_length, BURIED_SHARE * height),
+    )
 
 
 def _survey(slope: SurveyedSlope, placed: Sequence[PlacedJoint], folder: Path) -> Layout:
@@ -170,26 +180,25 @@ def _surveyed_section(
     slope: SurveyedSlope, placed: Sequence[PlacedJoint], section: Section, after: Surface | None
 ) -> Layout:
     from backanalysis.slope.facets import simplify
+    from backanalysis.slope.survey import amid_enclosed
 
     frame = section.frame
     joints, warnings = snap_to_toes(
         [joint.in_frame(frame) for joint in placed], section.toes, 0, slope.snap_m
     )
     facets = simplify(section, [joint.plane for joint in joints], slope.tolerance_m)
+    endless = [joint.plane for joint in joints if joint.outline is None]
     seen = f", seen square on to {format_orientation(frame.axes[2])}," * bool(frame.axes[2, 2] < 1)
+    length, width = 2 * section.half_size
+    height = np.ptp(section.samples @ frame.down)
     note = (
+        f"The section is {length:.4g} m by {width:.4g} m, and {height:.3g} m high. "
         f"The survey{seen} was simplified to {len(facets.triangles):,} facets, "
         f"which lie within {facets.error_m:.2g} m of it at the blocks."
     )
     if slope.tolerance_m and facets.error_m > 1.5 * slope.tolerance_m:
         warnings.append(
             f"The surface is too rough or steep in places to follow within {slope.tolerance_m:g} m."
-        )
-    if facets.buried.any():
-        warnings.append(
-            f"The joints only just free the rock at {frame.place(section.grid[facets.buried].mean(axis=0))}. "
-            "The simplified surface holds it, so the result does not cover it; set slope.toe where they "
-            "daylight, or lower slope.tolerance_m."
         )
     if section.gaps.any():
         place = frame.place(section.grid.reshape(-1, 3)[section.gaps.argmax()])
@@ -206,4 +215,5 @@ def _surveyed_section(
         notes=[note],
         warnings=warnings,
         failed_volume_m3=failed_m3,
+        nearly_free=amid_enclosed(section, endless, facets.tolerance_m) if endless else (),
     )

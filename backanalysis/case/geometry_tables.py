@@ -21,6 +21,22 @@ Name = Annotated[str, StringConstraints(min_length=1, max_length=60)]
 Units = Literal["m", "ft", "us-ft"]
 
 
+class _WithFiles(Table):
+    """`units` are those of the files. A point typed in feet may still fall on the wall, so we must ask."""
+
+    units: Units | None = None
+    typed_units: Units | None = None
+
+    @model_validator(mode="after")
+    def _is_typed_in_metres(self) -> Self:
+        if (self.typed_units or self.units or "m") != "m":
+            raise ValueError(
+                "units converts only the surveys and wireframes. Every coordinate and elevation typed in the "
+                'case must be in metres: convert any that are in feet, then confirm with typed_units = "m"'
+            )
+        return self
+
+
 class _Slope(Table):
     face: Orientation
     toe: Point = (0.0, 0.0, 0.0)
@@ -52,11 +68,10 @@ class PlainSlope(_Slope):
         return self
 
 
-class BenchedSlope(_Slope):
+class BenchedSlope(_Slope, _WithFiles):
     benches: int = Field(ge=1, le=MAX_BENCHES, strict=True)
     bench_height_m: Length
     berm_width_m: Length | None = None
-    units: Units | None = None
     length_m: Length | None = None
     behind_crest_m: Length | None = None
     snap_m: Tolerance = 0.05
@@ -68,10 +83,9 @@ class BenchedSlope(_Slope):
         return self
 
 
-class SurveyedSlope(Table):
+class SurveyedSlope(_WithFiles):
     surface: str
     after: str | None = None
-    units: Units | None = None
     centre: Point | None = None
     size_m: tuple[Length, Length] | None = None
     tolerance_m: Annotated[float, Field(ge=0.001, le=100, strict=True)] | None = None

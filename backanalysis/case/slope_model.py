@@ -128,7 +128,11 @@ class SlopeModel:
         if at_point is not None:
             return at_point
         if len(self.failing_blocks) != 1:
-            raise self._fault(field, "several blocks could carry this force; give its point or its block")
+            choices = ", ".join(
+                f"{names[block]} ({self.blocks[block].volume_m3:,.0f} m3)"
+                for block in self.failing_blocks[:8]
+            )
+            raise self._fault(field, f"give its point or its block, since several could carry it: {choices}")
         return self.failing_blocks[0]
 
     def _block_at(self, point: Point, field: str) -> int:
@@ -189,6 +193,16 @@ class SlopeModel:
         lowest_m = self.origin[2] + mesh.points[mesh.tets[is_loose[mesh.tet_block]], 2].min(initial=np.inf)
         if case.water and case.water.elevation_m and case.water.elevation_m.high <= lowest_m:
             yield f"water.elevation_m: the loose blocks are dry; their lowest point is at {lowest_m:z.1f} m."
+        base_m, top_m = self.origin[2] + np.percentile(mesh.points[:, 2], [0, 100])
+        if (
+            case.water
+            and case.water.elevation_m
+            and case.water.elevation_m.low > top_m + (top_m - base_m) / 10
+        ):
+            yield (
+                f"water.elevation_m: lies above the top of the model, at {top_m:z.1f} m, so the joints are "
+                "full to the ground. Check its unit and datum."
+            )
 
     def _fault(self, field: str, cause: str) -> InputError:
         return InputError(f"{self.case.source}: {field}: {cause}")

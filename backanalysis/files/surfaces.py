@@ -34,7 +34,7 @@ _AXES = [
         ("z", "elevation", "elev", "rl", "height"),
     )
 ]
-_IN_FEET = re.compile(r"(?i)(ft|feet)\W*$")
+_IN_FEET = re.compile(r"(?i)(ft|feet|foot)\W*$")
 # Heights that stand for "no data" in grids and in the lists of points made from them.
 _NO_DATA = (-99999, -32768, -32767, -9999, 32767, 65535)
 _STATE_UNITS = 'give slope.units = "m", "ft" or "us-ft"'
@@ -190,15 +190,26 @@ def _face_count(kind: str, content: bytes) -> int:
 
 
 def _read_elevation_grid(path: Path, units: str | None) -> Surface:
+    import rasterio
+
     from backanalysis.files.rasters import read_aligned, read_grid, working_grid
 
     grid = read_grid(path)
     _check_count(path, grid.size, MAX_POINTS, "cells")
-    if grid.crs and grid.crs.is_projected and grid.crs.linear_units_factor[1] != 1:
-        if units in (None, "m"):
-            raise InputError(f'{path}: it is in {grid.crs.linear_units}; give slope.units = "ft" or "us-ft"')
-    elif working_grid(grid, str(path)).crs != grid.crs:
+    if grid.crs and grid.crs.is_projected:
+        name, metres = grid.crs.linear_units_factor
+        own = min(METRES_PER, key=lambda unit: abs(METRES_PER[unit] - metres))
+        if own != (units or "m"):
+            raise InputError(f'{path}: its grid\'s unit is the {name}; give slope.units = "{own}"')
+    if units in (None, "m") and working_grid(grid, str(path)).crs != grid.crs:
         raise InputError(f"{path}: its coordinates are not true lengths; project it to UTM or the mine grid")
+    with rasterio.open(path) as file:
+        height_unit = file.units[0]
+    if height_unit and bool(_IN_FEET.search(height_unit)) == (units in (None, "m")):
+        raise InputError(
+            f'{path}: its heights are in {height_unit}, but slope.units is "{units or "m"}"; '
+            "x, y and z must share one unit"
+        )
     heights = read_aligned(path, grid)
     rows, columns = np.nonzero(~np.isnan(heights) & ~_is_no_data(heights))
     return Surface(np.column_stack([*grid.centres(rows, columns), heights[rows, columns]]))

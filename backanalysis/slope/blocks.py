@@ -12,7 +12,7 @@ from backanalysis.errors import ExitCode, InputError
 from backanalysis.slope.cutting import BASE, GROUND, INTACT, ROLLER, SIDE, Pieces
 from backanalysis.slope.model import Array, BlockMesh
 from backanalysis.slope.overburden import area_vectors
-from backanalysis.slope.planes import Frame
+from backanalysis.slope.planes import Frame, trial_directions
 from backanalysis.slope.solids import Joint
 
 GONE = -1
@@ -113,7 +113,7 @@ class Assembly:
     @cached_property
     def removable(self) -> Array:
         normals = self._normals[self.contacts[:, 2]]
-        return _can_move(self.supported, self.contacts[:, :2], normals, _trial_directions(normals))
+        return _can_move(self.supported, self.contacts[:, :2], normals, trial_directions(normals))
 
     def can_descend(self, down: Array) -> bool:
         normals = self._normals[self.contacts[:, 2]]
@@ -131,6 +131,20 @@ class Assembly:
             :-1
         ]
         return slides & self.supported & self.touching(GROUND)
+
+    def is_open_to_edge(self, block: int, point: Array) -> bool:
+        """Whether the block's ground runs unbroken from near `point` to the model's side."""
+        from scipy.cluster.hierarchy import DisjointSet
+
+        faces, kinds, is_own = self.pieces.faces, self.pieces.kinds, self.sides[:, 0] == block
+        ground = faces[is_own & (kinds == GROUND)]
+        if not len(ground):
+            return False
+        corners = DisjointSet(ground.ravel())
+        for first, second in np.vstack([ground[:, :2], ground[:, 1:]]):
+            corners.merge(first, second)
+        nearest = np.linalg.norm(self.pieces.points[ground].mean(axis=1) - point, axis=1).argmin()
+        return not corners.subset(ground[nearest, 0]).isdisjoint(faces[is_own & (kinds == SIDE)].ravel())
 
     def touching(self, kind: int) -> Array:
         return np.isin(range(self.count), self.sides[self.pieces.kinds == kind, 0])
@@ -194,18 +208,8 @@ class Assembly:
         )
 
 
-def _trial_directions(normals: Array) -> Array:
-    """If a block can move at all, it can along a line in which two of its walls meet, or off one wall."""
-    planes = normals[np.unique(normals.round(8), axis=0, return_index=True)[1]]
-    first, second = np.triu_indices(len(planes), 1)
-    lines = np.vstack([np.cross(planes[first], planes[second]), planes])
-    lengths = np.linalg.norm(lines, axis=1)
-    lines = lines[lengths > 1e-6] / lengths[lengths > 1e-6, None]
-    return np.vstack([lines, -lines])
-
-
 def _downhill(normals: Array, down: Array) -> Array:
-    directions = _trial_directions(normals)
+    directions = trial_directions(normals)
     return directions[directions @ down > 1e-3]
 
 

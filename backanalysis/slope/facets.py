@@ -10,14 +10,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import distance_transform_edt
+from scipy.ndimage import binary_dilation, distance_transform_edt
 from scipy.spatial import Delaunay, KDTree
 
 from backanalysis.slope.model import Array
 from backanalysis.slope.overburden import area_vectors
 from backanalysis.slope.planes import GeometryError, Plane, box_planes
 from backanalysis.slope.solids import MARGIN, Solid
-from backanalysis.slope.survey import Section, enclosed, rim
+from backanalysis.slope.survey import Section, enclosed, nearly_enclosed, rim
 
 MAX_FACETS = 4_000
 # With no stated tolerance, it is this share of the blocks' extent, or more if the facets would be too many.
@@ -27,6 +27,8 @@ DEFAULT_FACETS = 700
 LOOSENING = 0.15
 # A step steeper than this, and higher than so many tolerances, is an overhang or a second sheet.
 _STEP_SLOPE, _STEP_TOLERANCES = 10, 4
+# So many nodes lie between a block's tip and the first that is clear of its joints.
+_TIP_NODES = 4
 
 
 class Overhang(GeometryError):
@@ -65,6 +67,8 @@ class Facets:
 
 def simplify(section: Section, planes: Sequence[Plane], tolerance_m: float | None) -> Facets:
     near = enclosed(section.grid, planes, section.at_toe)
+    marginal = nearly_enclosed(section, planes) & ~near
+    near |= binary_dilation(marginal, iterations=_TIP_NODES)
     if not near.any():
         # No block can be loose; any rough solid will do for finding out why.
         near[tuple(np.array(near.shape) // 2)] = True
@@ -86,6 +90,8 @@ def simplify(section: Section, planes: Sequence[Plane], tolerance_m: float | Non
             )
         tolerance *= 1.4
     _refuse_stray_toe(section, tolerance)
+    if marginal.any():
+        facets = _fit(section, planes, near, tolerance, MAX_FACETS, min(2, len(planes))) or facets
     # Facets that cut across a toe can bury a block's tip. Look closer where joints meet, then along each.
     for meeting in (2, 1)[len(planes) < 2 :]:
         if facets.buried.any():

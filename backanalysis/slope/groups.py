@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from backanalysis.slope.model import Array
+from backanalysis.slope.planes import trial_directions
 
 MAX_GROUPS = 20_000
 _CLOSES = 1e-7
@@ -33,7 +34,7 @@ def movable_groups(is_loose: Sequence[bool], sides: Array, normals: Array) -> Gr
     for first, second in sides.tolist():
         neighbours[first] |= 1 << second
         neighbours[second] |= 1 << first
-    searches = {_dragged(is_loose, sides, normals @ line) for line in _lines(normals)}
+    searches = {_dragged(is_loose, sides, normals @ line) for line in trial_directions(normals)}
     found: set[int] = set()
     for dragged in searches:
         found.update(dragged, _whole_masses(dragged, neighbours))
@@ -41,15 +42,6 @@ def movable_groups(is_loose: Sequence[bool], sides: Array, normals: Array) -> Gr
     is_complete = _grow(found, sorted(searches), neighbours)
     members = sorted((tuple(_bits(group)) for group in found), key=lambda group: (len(group), group))
     return Groups(tuple(members), is_complete)
-
-
-def _lines(normals: Array) -> Array:
-    planes = normals[np.unique(normals.round(8), axis=0, return_index=True)[1]]
-    first, second = np.triu_indices(len(planes), 1)
-    lines = np.vstack([np.cross(planes[first], planes[second]), planes])
-    lengths = np.linalg.norm(lines, axis=1, keepdims=True)
-    lines = (lines / lengths.clip(1e-12))[lengths[:, 0] > 1e-6]
-    return np.vstack([lines, -lines])
 
 
 def _dragged(is_loose: Sequence[bool], sides: Array, approach: Array) -> tuple[int, ...]:

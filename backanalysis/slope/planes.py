@@ -129,3 +129,13 @@ def box_planes(low: Array, high: Array) -> list[Plane]:
     return [
         Plane.through(corner, sign * axis) for sign, corner in ((-1, low), (1, high)) for axis in np.eye(3)
     ]
+
+
+def trial_directions(normals: Array) -> Array:
+    """If a block can move at all, it can along a line in which two of its walls meet, or off one wall."""
+    planes = normals[np.unique(normals.round(8), axis=0, return_index=True)[1]]
+    first, second = np.triu_indices(len(planes), 1)
+    lines = np.vstack([np.cross(planes[first], planes[second]), planes])
+    lengths = np.linalg.norm(lines, axis=1)
+    lines = lines[lengths > 1e-6] / lengths[lengths > 1e-6, None]
+    return np.vstack([lines, -lines])

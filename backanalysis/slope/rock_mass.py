@@ -21,6 +21,7 @@ MAX_FINE_FACES = 40_000
 DEFAULT_FACES = 420
 FEWEST_FACES_ON_A_BLOCK = 30
 SLIVER_SHARE = 0.01
+NOTICEABLE_M3 = 1.0
 # A model whose volume is off the surveyed one by more than this factor is probably of another block.
 VOLUME_FACTOR = 1.25
 
@@ -31,6 +32,7 @@ class Layout:
 
     `trimmed(corners)` gives a smaller solid around the removable blocks, once their corners are known.
     Blocks under `resolved_m3` are artefacts of the description, and are treated as slivers.
+    `nearly_free` holds points on ground that the joints fence off, or would but for a small error.
     """
 
     frame: Frame
@@ -42,6 +44,7 @@ class Layout:
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
     failed_volume_m3: float | None = None
+    nearly_free: Array | Sequence[Array] = ()
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,7 @@ def cut_rock(
     _refuse_twins(layout)
     _refuse_crowds(layout)
     with open_cutter() as cutter:
-        assembly, held, unfinished = _find_blocks(cutter, layout, interfaces)
+        assembly, held, unfinished, barely_held = _find_blocks(cutter, layout, interfaces)
         least_m3 = max(observed.min_volume_m3, layout.resolved_m3)
         assembly, welded, removed = without_slivers(assembly, least_m3)
         if not assembly.removable.any():
@@ -92,7 +95,12 @@ def cut_rock(
             pieces = cutter.graded_mesh(*_element_sizes(assembly, size))
             assembly = Assembly(pieces, layout.joints, assembly.piece_block)
     notes = [*layout.notes, *_sliver_notes(welded, removed)]
-    warnings = [*layout.warnings, *_warnings(blocks, held, unfinished)]
+    warnings = [*layout.warnings, *_warnings(blocks, held, unfinished, barely_held)]
+    if (lost_m3 := max(removed, default=0)) > max(observed.min_volume_m3, NOTICEABLE_M3):
+        warnings.append(
+            f"Removable blocks of up to {_volume(lost_m3)} are too small for this model, and were taken away "
+            "unassessed. Lower slope.tolerance_m to keep them, or set failure.min_volume_m3 to accept it."
+        )
     if (failed_m3 := layout.failed_volume_m3) is not None:
         agrees, comparison = _compared_volumes(failed_m3, blocks, chosen)
         (notes if agrees else warnings).append(comparison)
@@ -127,8 +135,11 @@ def _refuse_over_limit(blocks: int) -> None:
 
 def _find_blocks(
     cutter: Cutter, layout: Layout, interfaces: Sequence[Plane]
-) -> tuple[Assembly, list[str], list[str]]:
-    """The blocks on the coarsest mesh; the joints under rock that the edge holds; those that end in rock."""
+) -> tuple[Assembly, list[str], list[str], list[str]]:
+    """The blocks on the coarsest mesh, and what they leave out.
+
+    That is the joints under rock that the edge holds, those that end in rock, and places only just held.
+    """
     joints = layout.joints
     dangling = cutter.cut(layout.solid, joints, interfaces)
     assembly = Assembly.of(cutter.coarsest_mesh(), joints)
@@ -140,11 +151,16 @@ def _find_blocks(
     if not assembly.removable.any() or (unfinished and not assembly.can_descend(layout.frame.down)):
         raise _nothing_moves(assembly, unfinished, layout.frame.down)
     held = _under_held_rock(assembly, layout.frame.down)
+    barely_held = [
+        layout.frame.place(point)
+        for point in layout.nearly_free
+        if assembly.is_open_to_edge(_nearest_block(assembly, point)[0], point)
+    ]
     if layout.trimmed:
         corners = assembly.pieces.points[assembly.pieces.faces[assembly.faces_of(assembly.removable)]]
         cutter.cut(layout.trimmed(corners.reshape(-1, 3)), joints, interfaces)
         assembly = Assembly.of(cutter.coarsest_mesh(), joints)
-    return assembly, held, unfinished
+    return assembly, held, unfinished, barely_held
 
 
 def _under_held_rock(assembly: Assembly, down: Array) -> list[str]:
@@ -220,15 +236,19 @@ def _bounded_by(assembly: Assembly, joints: frozenset[int]) -> list[int]:
 
 def _block_at(assembly: Assembly, point: Array) -> list[int]:
     """The block around a point, or under one that was picked on or just off the ground."""
+    block, distance = _nearest_block(assembly, point)
+    reach = 0.1 * np.cbrt(assembly.volumes[assembly.removable].max())
+    return [block] if block >= 0 and distance < reach else []
+
+
+def _nearest_block(assembly: Assembly, point: Array) -> tuple[int, float]:
     corners = assembly.pieces.points[assembly.pieces.tets]
     spans = (corners[:, 1:] - corners[:, :1]).transpose(0, 2, 1)
     shares = np.linalg.solve(spans, (point - corners[:, 0])[..., None])[..., 0]
     weights = np.column_stack([1 - shares.sum(axis=1), shares]).clip(0)
     nearby = np.einsum("ti,tij->tj", weights / weights.sum(axis=1, keepdims=True), corners)
     distances = np.linalg.norm(nearby - point, axis=1)
-    block = int(assembly.tet_block[distances.argmin()])
-    reach = 0.1 * np.cbrt(assembly.volumes[assembly.removable].max())
-    return [block] if block >= 0 and distances.min() < reach else []
+    return int(assembly.tet_block[distances.argmin()]), float(distances.min())
 
 
 def _size_for(assembly: Assembly, faces: int) -> float:
@@ -258,7 +278,9 @@ def _edge_length(triangle_area: Array) -> Array:
     return np.sqrt(triangle_area * 4 / np.sqrt(3))
 
 
-def _warnings(blocks: Sequence[Block], held: Sequence[str], unfinished: Sequence[str]) -> Iterator[str]:
+def _warnings(
+    blocks: Sequence[Block], held: Sequence[str], unfinished: Sequence[str], barely_held: Sequence[str]
+) -> Iterator[str]:
     largest = blocks[0].volume_m3
     if slivers := [b for b in blocks if b.removable and b.volume_m3 < SLIVER_SHARE * largest]:
         yield (
@@ -270,6 +292,12 @@ def _warnings(blocks: Sequence[Block], held: Sequence[str], unfinished: Sequence
         yield (
             f"More rock could slide on {_listed(held, 3)}, but it touches the model's boundary, "
             "which holds it. The result covers only the loose blocks."
+        )
+    if barely_held:
+        yield (
+            f"The joints all but free the rock at {_listed(barely_held, 3)}. Only a thin lip holds it, which "
+            "cannot break in this model, so the result does not cover it. To free it, move its joints up, or "
+            "onto the toe with slope.toe and slope.snap_m."
         )
     if unfinished:
         yield (

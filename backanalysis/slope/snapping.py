@@ -53,6 +53,22 @@ def snap_to_toes(
     return snapped, notes
 
 
+def behind_buried_tips(joints: Sequence[Joint], toes: Array, half_length_m: float, depth_m: float) -> Array:
+    """A point in each wedge that plunges out of the wall, but passes under a toe by up to `depth_m`."""
+    points = []
+    for first, second in combinations([joint.plane for joint in joints if joint.outline is None], 2):
+        line = np.cross(first.normal, second.normal)
+        if line[1] * line[2] < 1e-6:
+            continue
+        line /= line[1]
+        for toe in toes:
+            sideways_and_up = np.array([first.normal, second.normal])[:, [0, 2]]
+            along, rise = np.linalg.solve(sideways_and_up, [-first.height(toe), -second.height(toe)])
+            if abs(along) <= half_length_m and 1000 * _EXACT_M < -rise <= depth_m:
+                points.append(toe + [along, 0, rise + depth_m] + 5 * depth_m * line / np.linalg.norm(line))
+    return np.reshape(points, (-1, 3))
+
+
 def _near_misses(
     planes: list[Plane], is_free: list[bool], toes: Array, tolerance_m: float
 ) -> Iterator[Array]:

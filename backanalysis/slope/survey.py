@@ -52,12 +52,17 @@ class Section:
         return np.dstack([nodes, self.samples[self.plan.query(nodes)[1], 2]])
 
     @cached_property
+    def spacing(self) -> float:
+        """The usual distance between samples."""
+        some = self.samples[:: len(self.samples) // 2000 + 1, :2]
+        return float(np.median(self.plan.query(some, k=[5])[0]))
+
+    @cached_property
     def gaps(self) -> Array:
         """Each node's distance from the survey, or 0 where that is small enough to bridge."""
-        some = self.samples[:: len(self.samples) // 2000 + 1, :2]
-        spacing = np.median(self.plan.query(some, k=[5])[0])
         distances = self.plan.query(self.grid[..., :2])[0]
-        return np.where(distances > max(2 * spacing, BRIDGED_SHARE * GRID_STEPS * self.step), distances, 0)
+        bridged = max(2 * self.spacing, BRIDGED_SHARE * GRID_STEPS * self.step)
+        return np.where(distances > bridged, distances, 0)
 
     @cached_property
     def at_toe(self) -> Array:
@@ -172,6 +177,27 @@ def enclosed(grid: Array, planes: Sequence[Plane], gates: Array) -> Array:
     graph = coo_array((np.ones(links.shape[1]), tuple(links)), shape=(nodes.size, nodes.size))
     regions = connected_components(graph, directed=False)[1].reshape(nodes.shape)
     return ~np.isin(regions, rim(regions))
+
+
+def nearly_enclosed(section: Section, planes: Sequence[Plane]) -> Array:
+    """The nodes that are fenced off once traces count as wide as the survey is coarse.
+
+    A tip nearer the floor than that may or may not daylight.
+    """
+    fence = section.at_toe | (_clearance(section, planes) < max(section.step, section.spacing))
+    return enclosed(section.grid, planes, fence) & ~fence
+
+
+def amid_enclosed(section: Section, planes: Sequence[Plane], least_m: float) -> Array:
+    """The middle of each nearly enclosed patch of ground, if it lies over `least_m` from every joint."""
+    clearance = _clearance(section, planes)
+    patches, count = ndimage.label(nearly_enclosed(section, planes) & (clearance > least_m))
+    middles = ndimage.maximum_position(clearance, patches, range(1, count + 1))
+    return np.reshape([section.grid[middle] for middle in middles], (-1, 3))
+
+
+def _clearance(section: Section, planes: Sequence[Plane]) -> Array:
+    return np.min([np.abs(plane.height(section.grid)) for plane in planes], axis=0)
 
 
 def rim(grid: Array) -> Array:

@@ -128,6 +128,14 @@ def test_a_joint_just_off_the_toe_is_snapped_to_it(wedge_m3, drop_m):
     assert "to pass through the toe" in rock.warnings[0]
 
 
+@pytest.mark.parametrize(("tip_m", "is_named"), [(0.1, False), (-0.15, True), (-1, False)])
+def test_a_wedge_just_under_the_toe_is_named_though_another_is_free(tip_m, is_named):
+    large = [joint(o, o, [0, 0, tip_m]) for o in ("50/135", "60/230")]
+    small = [joint(o, o, [60, 4.4, 12], radius_m=16) for o in ("50/140", "55/225")]
+    rock = cut(BENCH, joints=large + small)
+    assert any("all but free" in text for text in rock.warnings) == is_named
+
+
 def test_a_joint_along_the_toe_is_snapped_to_all_of_it():
     releases = [joint("west", "80/100", [-10, 0, 0]), joint("east", "80/260", [10, 0, 0])]
     exact, off = (cut(BENCH, joints=[joint("base", "35/180", [0, 0, z]), *releases]) for z in (0, -0.01))

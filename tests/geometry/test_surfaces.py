@@ -111,6 +111,29 @@ def test_a_drawing_in_feet_is_converted_only_once_the_case_says_so(tmp_path):
     assert read_surface(path, "ft").points.min(axis=0) == pytest.approx(UTM * 0.3048, abs=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("crs", "height_unit", "units", "message"),
+    [
+        ("EPSG:32755", None, "ft", 'give slope.units = "m"'),
+        ("EPSG:2223", None, None, 'give slope.units = "ft"'),
+        ("EPSG:2229", None, "ft", 'give slope.units = "us-ft"'),
+        ("EPSG:32755", "US survey foot", None, "must share one unit"),
+        ("EPSG:2223", "metre", "ft", "must share one unit"),
+    ],
+)
+def test_a_grid_is_refused_if_it_contradicts_the_stated_units(tmp_path, crs, height_unit, units, message):
+    grid("GTiff", crs)(path := tmp_path / "wall.tif")
+    with rasterio.open(path, "r+") as file:
+        file.units = [height_unit or ""]
+    with pytest.raises(InputError, match=message):
+        read_surface(path, units)
+
+
+def test_a_grid_in_feet_is_converted(tmp_path):
+    grid("GTiff", "EPSG:2229")(path := tmp_path / "wall.tif")
+    assert read_surface(path, "us-ft").points == pytest.approx(POINTS * 1200 / 3937, abs=1e-6)
+
+
 def test_single_precision_at_utm_coordinates_is_warned_of(tmp_path):
     export("stl")(tmp_path / "binary.stl")
     with listening((heard := []).append):

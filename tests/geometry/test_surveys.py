@@ -57,7 +57,12 @@ def test_a_rough_survey_is_followed_to_the_stated_tolerance_at_the_block(tmp_pat
 
 def test_a_design_of_huge_loose_triangles_in_feet_gives_the_same_block(tmp_path, wedge_m3):
     design(tmp_path / "wall.obj", scale=1 / 0.3048)
-    rock = cut({"slope": {"surface": "wall.obj", "units": "ft", **SECTION}, "joints": joints()}, tmp_path)
+    tables = {"slope": {"surface": "wall.obj", "units": "ft", **SECTION}, "joints": joints()}
+    for unconfirmed in ({}, {"typed_units": "ft"}):
+        with pytest.raises(InputError, match="typed in the case must be in metres"):
+            cut(tables, tmp_path, slope=unconfirmed)
+    rock = cut(tables, tmp_path, slope={"typed_units": "m"})
+    assert "70 m by 60 m, and 20 m high" in rock.notes[0]
     assert rock.blocks[0].volume_m3 == pytest.approx(wedge_m3, rel=0.02)
 
 
@@ -103,6 +108,30 @@ def test_a_loose_tolerance_does_not_bury_a_tip_just_above_the_toe(tmp_path, wedg
     points[:, 2] += 0.04 * np.sin(points[:, 0]) * np.cos(1.3 * points[:, 1])
     rock = survey(tmp_path, points, TIP / 4, tolerance_m=1.0)
     assert rock.blocks[0].volume_m3 == pytest.approx(wedge_m3 * (19.5 / 18) ** 3, rel=0.04)
+
+
+@pytest.mark.parametrize(
+    ("tip_m", "is_free", "is_named"),
+    [(1.2, True, False), (0.25, False, True), (-0.2, False, True), (-3, False, False)],
+)
+def test_a_wedge_that_the_survey_barely_holds_is_named_though_another_is_free(
+    tmp_path, tip_m, is_free, is_named
+):
+    x, y = (axis.ravel() for axis in np.meshgrid(np.arange(-60, 90), np.arange(-20.2, 50)))
+    np.savetxt(tmp_path / "wall.xyz", np.column_stack([x, y, 20 * (y / RUN).clip(0, 1)]))
+    small = [joint(o, o, [60, 0.6 * RUN, 12], radius_m=16) for o in ("50/140", "55/225")]
+    large = joints([0, max(tip_m, 0) * RUN / 20, tip_m] - TIP)
+    rock = cut({"slope": {"surface": "wall.xyz"}, "joints": large + small}, tmp_path)
+    assert (rock.blocks[0].volume_m3 > 800) == is_free
+    assert any("all but free the rock at (-" in text for text in rock.warnings) == is_named
+
+
+def test_a_block_lost_to_a_loose_tolerance_is_warned_of_unless_the_case_accepts_it(tmp_path):
+    np.savetxt(tmp_path / "wall.xyz", cloud(1))
+    small = [joint(o, o, [30, 0.75 * RUN, 15], radius_m=12) for o in ("50/140", "55/225")]
+    tables = {"slope": {"surface": "wall.xyz", "tolerance_m": 2}, "joints": joints(0) + small}
+    assert "taken away unassessed" in cut(tables, tmp_path).warnings[-1]
+    assert "unassessed" not in " ".join(cut(tables, tmp_path, failure={"min_volume_m3": 64}).warnings)
 
 
 def test_two_surveys_give_the_failed_volume(tmp_path, wedge_m3):

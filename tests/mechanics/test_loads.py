@@ -151,6 +151,9 @@ def test_a_load_that_misses_the_model_is_refused(section, tables, message):
         ("", None),
         ("[water]\nelevation_m = -3", "the loose blocks are dry"),
         ("[water]\nelevation_m = [-9, 3]", None),
+        ("[water]\nelevation_m = 20", None),
+        ("[water]\nelevation_m = 49", "lies above the top of the model, at 20.0 m"),
+        ("bridge_fraction = 0.1\nbridge_friction_deg = 40\nbridge_cohesion_kpa = 5", "If it is in MPa"),
         (
             '[domains.clay]\nside = "below"\npoint = [0, 0, 5]\nstrength_mpa = 0.8',
             "domains.clay: stresses reach",
