@@ -33,6 +33,8 @@ TOTALS = frozenset({"total", "totals", "sum", "mean", "average"})
 
 # A spreadsheet would run these as formulas, and read_table would take "#" for a comment.
 _NEEDS_APOSTROPHE = re.compile(r"['\s]*[=+\-@#]")
+# What a spreadsheet leaves of a formula that failed, in any of its languages: #DIV/0!, #WERT!, #N/A.
+_FORMULA_ERROR = re.compile(r"#([^\sa-z]+[!?]|N/?[ADV])")
 _ILLEGAL_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 Column = int | str
@@ -200,7 +202,7 @@ def _table(source: str, rows: list[Row], expected: set[str], separator: str) -> 
                 "name every column, and quote any value that holds the separator"
             )
     for line, row in rows:
-        if line > first_line and len(row) == width > 1 and _is_comment(row):
+        if line > first_line and _is_comment(row) and _could_be_data(row, width):
             emit(Note(f"{source}, line {line}: left out, because it starts with #", warning=True))
     return Table(
         source,
@@ -238,7 +240,11 @@ def _filled(row: list[Cell]) -> int:
 
 
 def _is_comment(row: list[Cell]) -> bool:
-    return isinstance(row[0], str) and row[0].startswith("#")
+    return isinstance(row[0], str) and row[0].startswith("#") and not _FORMULA_ERROR.fullmatch(row[0])
+
+
+def _could_be_data(row: list[Cell], width: int) -> bool:
+    return len(row) == width > 1 or any(map(cells.looks_numeric, row[1:]))
 
 
 def _is_commented_header(row: list[Cell], expected: set[str]) -> bool:

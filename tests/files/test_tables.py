@@ -94,6 +94,13 @@ def test_a_row_left_out_as_a_comment_is_reported(saved):
     assert "line 2" in notes[0].text
 
 
+@pytest.mark.parametrize("error", ["#DIV/0!", "#N/A", "#WERT!", "#NAME?"])
+@pytest.mark.parametrize("header", ["", "dip,direction\n"])
+def test_a_failed_formula_is_no_comment(saved, header, error):
+    with pytest.raises(InputError, match=f"line {1 + bool(header)}, column"):
+        read_table(saved(f"{header}{error},105\n70,235\n50,100\n")).numbers(0)
+
+
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
 def test_text_stays_text_through_a_round_trip(tmp_path, suffix):
     path = tmp_path / f"out{suffix}"
