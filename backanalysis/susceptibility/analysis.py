@@ -75,7 +75,7 @@ def analyse(site: Site, study: Study) -> Analysis:
             "or reduce validation.buffer_m"
         )
     fitted = fit(samples, settings, "Fitting")
-    spatial = validate(samples, splits, settings, "Spatial cross-validation")
+    spatial = validate(samples, splits, settings, "Spatial cross-validation", explained=True)
     at_random = folds.random_splits(samples, settings.validation.folds, settings.seed)
     random = validate(samples, at_random, settings, "Random cross-validation")
     groups = {}

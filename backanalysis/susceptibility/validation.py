@@ -76,19 +76,22 @@ class Scored:
 
 @dataclass(frozen=True)
 class Validation:
-    """`importance` is folds by factors: the AUC lost on held-out samples when a factor is shuffled."""
+    """If `explained`, `importance` is folds by factors: the held-out AUC lost when a factor is shuffled."""
 
     chosen: Scored
     members: dict[str, Scored]
     importance: np.ndarray
 
 
-def validate(samples: Samples, splits: list[Split], settings: Settings, step: str) -> Validation:
+def validate(
+    samples: Samples, splits: list[Split], settings: Settings, step: str, explained: bool = False
+) -> Validation:
     def run(split: Split) -> tuple[np.ndarray, dict[str, np.ndarray], np.ndarray]:
         fitted, test = fit(samples[split.train], settings), samples[split.test]
         members = {title: member(test.values) for title, member in fitted.members.items()}
         predicted = fitted(test.values)
-        return predicted, members, _permutation_losses(fitted, test, predicted, settings.seed)
+        losses = _permutation_losses(fitted, test, predicted, settings.seed) if explained else np.empty(0)
+        return predicted, members, losses
 
     chosen, members, importance = zip(*each(step, run, splits), strict=True)
 
