@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,6 +19,7 @@ from backanalysis.report.page import Section, Tone
 from backanalysis.susceptibility import insar as radar
 from backanalysis.susceptibility import outputs, site, summary
 from backanalysis.susceptibility.analysis import Analysis, analyse
+from backanalysis.susceptibility.folder import MapFolder
 from backanalysis.susceptibility.models import check_settings
 from backanalysis.susceptibility.study import Study, load_study
 
@@ -85,16 +85,16 @@ def map(
     if ru is not None and not calibration and set(loaded.settings.screening or ()) == {"ru"}:
         raise InputError("--ru applies to a mechanical screening; give --calibration too")
     _check(loaded, screened)
-    outputs.claim(folder, loaded, screened)
+    room = MapFolder(folder, screened)
+    room.claim(loaded.files())
     warnings: list[str] = []
 
     def keep_warnings(event: Event) -> None:
         if isinstance(event, Note) and event.warning:
             warnings.append(event.text)
 
-    before = outputs.snapshot(folder)
     with listening(keep_warnings), TemporaryDirectory(prefix=".factors-", dir=folder) as scratch:
-        found = _find(loaded, Path(calibration) if calibration else None, folder, Path(scratch))
+        found = _find(loaded, Path(calibration) if calibration else None, room, Path(scratch))
         if analysis := found.analysis:
             emit(Progress("Writing the maps and the report", 0))
             outputs.write_map(folder, analysis)
@@ -103,8 +103,7 @@ def map(
         page = map_page(loaded, analysis, found.headline, found.sections, warnings)
         report = page.write(folder / "report.html")
     status = "not_established" if analysis and not analysis.established else "mapped"
-    written = {path for path, time in outputs.snapshot(folder).items() if before.get(path) != time}
-    metrics = outputs.finish(folder, {"status": status, **found.metrics, "warnings": warnings}, written)
+    metrics = room.finish({"status": status, **found.metrics, "warnings": warnings})
     return MapResult(folder, status, [*found.lines, f"Report: {report}"], metrics)
 
 
@@ -118,11 +117,11 @@ def _check(study: Study, screened: bool) -> None:
         check_settings(model.name, model.settings, study.source)
 
 
-def _find(study: Study, calibration: Path | None, out: Path, scratch: Path) -> _Findings:
-    settings, found = study.settings, _Findings()
+def _find(study: Study, calibration: Path | None, room: MapFolder, scratch: Path) -> _Findings:
+    settings, found, out, screened = study.settings, _Findings(), room.path, room.screened
     if settings.table:
         found.analysis = analyse(site.table_site(study, settings.table), study)
-        outputs.clear(out)
+        room.clear()
         return found
     dem = None
     if settings.dem:
@@ -134,7 +133,6 @@ def _find(study: Study, calibration: Path | None, out: Path, scratch: Path) -> _
         native = dem.native if dem else read_grid(study.path(insar.tracks[0].file))
         grid = dem.grid if dem else working_grid(native, insar.tracks[0].file)
         velocities = radar.velocities(insar, study, grid)
-    screened = calibration is not None or settings.screening is not None
     if survey and not screened:
         site.require_landslides(len(survey.inventory), survey.inventory.source)
     stack = (
@@ -151,11 +149,11 @@ def _find(study: Study, calibration: Path | None, out: Path, scratch: Path) -> _
     if dem and screened:
         from backanalysis.susceptibility.screening.results import FACTOR_MEANINGS
 
-        mechanics = _screen(study, dem, calibration, out, found)
+        mechanics = _screen(study, dem, calibration, room, found)
         if stack:
             site.add_mechanics(stack, mechanics.factors(), FACTOR_MEANINGS)
         if survey:
-            survey = survey.without(mechanics.calibrated_on, dem)
+            survey = survey.without(mechanics.not_to_score(survey.inventories), dem)
             try:
                 site.require_landslides(len(survey.inventory), survey.inventory.source)
                 found.analysis = learn()
@@ -163,7 +161,7 @@ def _find(study: Study, calibration: Path | None, out: Path, scratch: Path) -> _
                 emit(Note(f"{error}. The mechanical map stands alone.", warning=True))
     else:
         found.analysis = learn() if survey else None
-        outputs.clear(out)
+        room.clear()
     if insar:
         moving = found.metrics["insar"] = outputs.write_insar(out, velocities, insar, grid, native)
         text = f"{moving['deformation_areas']} areas, {moving['area_km2']:.3g} km2 in all, move faster than"
@@ -177,14 +175,14 @@ def _find(study: Study, calibration: Path | None, out: Path, scratch: Path) -> _
     return found
 
 
-def _screen(study: Study, dem: Dem, calibration: Path | None, out: Path, found: _Findings) -> Screening:
+def _screen(study: Study, dem: Dem, calibration: Path | None, room: MapFolder, found: _Findings) -> Screening:
     from backanalysis.api.screening import calibrate_first
     from backanalysis.report.screening import headline, sections
     from backanalysis.susceptibility.screening import screen
 
     table = study.settings.screening or {}
-    calibration = calibration or calibrate_first(table, study.source, study.folder, out)
-    result = screen(dem, table, calibration, study.source, study.folder, out, partial(outputs.clear, out))
+    calibration = calibration or calibrate_first(table, study.source, study.folder, room.path)
+    result = screen(dem, table, calibration, study.source, study.folder, room.path, room.clear)
     found.metrics["screening"], found.headline = result.metrics, headline(result)
     found.lines += result.lines
     found.sections += sections(result)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from backanalysis.report.charts import BLUE, GREY, Axis, Chart, Points
 from backanalysis.report.page import Bullets, Callout, Facts, Figure, Grid, Part, Section, Tiles, Tone
 from backanalysis.report.screening_maps import forecast_picture, pit_scene, scenario_picture
-from backanalysis.susceptibility.screening.layers import State
+from backanalysis.susceptibility.screening.layers import UNSTABLE_ABOVE, State
 from backanalysis.susceptibility.screening.ranking import AGREEMENT
 from backanalysis.susceptibility.screening.results import (
     LIMITS,
@@ -29,7 +29,7 @@ _SHOWN_STATES = (State.UNSTABLE, State.TOPPLING, State.STABLE, State.NO_DATA)
 
 def headline(result: Screening) -> tuple[str, Tone]:
     """Never "good": screening cannot show a wall to be safe."""
-    return result.answer, "bad" if result.forecast.areas_m2[State.UNSTABLE] else "caution"
+    return result.answer, "bad" if result.has_unstable_ground else "caution"
 
 
 def sections(result: Screening) -> list[Section]:
@@ -57,7 +57,7 @@ def _forecast(result: Screening) -> Iterator[Part]:
 def _sectors(result: Screening) -> Iterator[Part]:
     headers = ("Rank", "Sector", "Probability", "Volume (m³)", "Median FS", "5% FS", "Wall", "Block")
     rows = [
-        (rank, sector.name, *_verdict(sector), _remarks(sector))
+        (rank, sector.name, *_verdict(sector), _remarks(sector, result))
         for rank, sector in enumerate(result.forecast.sectors, start=1)
     ]
     caption = (
@@ -77,8 +77,14 @@ def _verdict(sector: Sector) -> tuple[object, ...]:
     return percent(now.probability), rounded(now.volume_m3), *factors, shape, described(now.mechanism)
 
 
-def _remarks(sector: Sector) -> str:
+def _remarks(sector: Sector, result: Screening) -> str:
+    """What the sector's one judged wall does not show."""
     shares = {"may topple": sector.toppling, "has no data": sector.unknown}
+    if not sector.worst or sector.worst.now.probability <= UNSTABLE_ABOVE:
+        shares["is unstable"] = sector.unstable
+    for other in result.scattered.sectors if result.scattered else ():
+        if other.name == sector.name:
+            shares["more is unstable if joints scatter"] = other.unstable - sector.unstable
     return "; ".join(f"{share:.0%} {remark}" for remark, share in shares.items() if share >= 0.005)
 
 
@@ -92,7 +98,9 @@ def _steepest(result: Screening) -> Iterator[Part]:
     rows = []
     for sector in result.forecast.sectors:
         walls = {wall.scale: wall for wall in sector.walls}
-        rows.append((sector.name, *(_angle(walls.get(scale)) for scale, _ in criteria), _remarks(sector)))
+        rows.append(
+            (sector.name, *(_angle(walls.get(scale)) for scale, _ in criteria), _remarks(sector, result))
+        )
     terms = [f"{SCALES[scale]}, {criterion}" for scale, criterion in criteria]
     caption = (
         "Toe-to-crest angles at today's heights, for sliding blocks only: where these allow any angle, "

@@ -8,6 +8,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+import shapely
+from scipy.spatial import KDTree
 
 from backanalysis.files.rasters import Grid
 from backanalysis.files.styles import DIVERGING
@@ -60,9 +62,14 @@ def pit_scene(result: Screening) -> Scene:
         used, unknown = np.unique(triangles[~is_known], return_inverse=True)
         surfaces.append(Surface(points[used], unknown.reshape(-1, 3), "No data", UNKNOWN))
     worst = forecast.sectors[0]
-    places = [("Failed", failure.centroid.coords[0]) for failure in result.calibrated_on]
-    places += [("Next", worst.centre)] if worst.unstable else []
-    labels = [(text, points[np.hypot(*(points[:, :2] - place).T).argmin()]) for text, place in places]
+
+    def ground_at(places: Array) -> Array:
+        return points[KDTree(points[:, :2]).query(places)[1]]
+
+    # A failure is marked at its toe, clear of the label in the middle of a sector.
+    outlines = (ground_at(shapely.get_coordinates(failure)) for failure in result.calibrated_on)
+    labels = [("Failed", outline[outline[:, 2].argmin()]) for outline in outlines]
+    labels += [("Next", ground_at(np.array(worst.centre)))] if worst.unstable else []
     return Scene(
         surfaces,
         scale_label="Probability of failure",

@@ -1,7 +1,5 @@
-"""The files of a map's folder."""
+"""The rasters, layers and tables of a susceptibility map."""
 
-import json
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,79 +7,22 @@ import geopandas as gpd
 import numpy as np
 from rasterio.transform import Affine
 
-from backanalysis.errors import InputError
 from backanalysis.files.rasters import NO_CLASS, Dem, Grid, regrid, write_raster
 from backanalysis.files.styles import DIVERGING, Classes, Ramp
 from backanalysis.files.tables import FOR_EXCEL, write_table
 from backanalysis.files.vectors import outline, write_vector
-from backanalysis.files.writing import replacing
 from backanalysis.susceptibility import insar as radar
 from backanalysis.susceptibility import summary, zones
 from backanalysis.susceptibility.analysis import Analysis
 from backanalysis.susceptibility.factors import FactorStack
-from backanalysis.susceptibility.study import Insar, Study
+from backanalysis.susceptibility.study import Insar
 
-FORMAT_VERSION = 1
-METRICS = "metrics.json"
 SCORE_STYLE = Ramp("relative susceptibility")
 EXTRAPOLATION_STYLE = Classes(
     "factors outside the samples' range",
     {0: ("none", "#f7f7f7"), 1: ("one", "#b2abd2"), 2: ("two or more", "#542788")},
 )
 OUTLINED_CELLS = 250_000
-_OURS = (
-    "susceptibility.tif", "classes.tif", "extrapolation.tif", "susceptibility.gpkg", "deformation_areas.gpkg",
-    "classes.csv", "class_statistics.csv", "samples.csv", "report.html", METRICS, "factors/*.tif",
-    "shap/*.tif", "velocity_*.tif",
-)  # fmt: skip
-_OF_SCREENING = (
-    "probability_*.tif", "factor_of_safety_*.tif", "state.tif", "mode.tif", "joints.tif", "scale.tif",
-    "toppling.tif", "volume_m3.tif", "joints.csv", "sectors.csv", "blocks.csv", "blocks.gpkg", "walls/*.tif",
-    "scenarios/*/*.tif", "blocks/*/case.toml",
-)  # fmt: skip
-_FORMAT = "backanalysis map"
-
-
-def claim(out: Path, study: Study, screened: bool) -> None:
-    """Refuse a folder in which the map would replace anything but an earlier map."""
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out}: is a file; --out names a folder")
-    earlier, inputs = _earlier_files(out), study.files()
-    present = {
-        path for pattern in (*_OURS, *(_OF_SCREENING if screened else ())) for path in out.glob(pattern)
-    }
-    for path in sorted(present | earlier):
-        if path.resolve() in inputs or (path not in earlier and not _unfinished(out).exists()):
-            raise InputError(
-                f"{path}: would be replaced, and is not from an earlier map; choose another --out"
-            )
-    out.mkdir(parents=True, exist_ok=True)
-
-
-def clear(out: Path) -> None:
-    """Remove an earlier map, so that none of its files can pass for this one's."""
-    _unfinished(out).touch()
-    for path in _earlier_files(out):
-        path.unlink(missing_ok=True)
-        for folder in path.relative_to(out).parents[:-1]:
-            with suppress(OSError):  # It still holds something.
-                (out / folder).rmdir()
-
-
-def snapshot(out: Path) -> dict[Path, int]:
-    """When each file here, or in a folder below, was last written. A campaign here is not the map's."""
-    paths = (path for pattern in ("*", "*/*", "*/*/*") for path in out.glob(pattern) if path.is_file())
-    ours = (path for path in paths if not path.relative_to(out).parts[0].startswith((".", "campaign")))
-    return {path: path.stat().st_mtime_ns for path in ours}
-
-
-def finish(out: Path, metrics: dict[str, Any], written: set[Path]) -> dict[str, Any]:
-    files = sorted({path.relative_to(out).as_posix() for path in written} | {METRICS})
-    metrics = {"format": _FORMAT, "version": FORMAT_VERSION, **metrics, "files": files}
-    with replacing(out / METRICS) as temporary:
-        temporary.write_text(json.dumps(metrics, indent=2), encoding="utf-8")
-    _unfinished(out).unlink()
-    return metrics
 
 
 def write_map(out: Path, analysis: Analysis) -> None:
@@ -123,19 +64,6 @@ def write_insar(
         columns = {"unit": shapes.index + 1, "area_m2": shapes.area, "peak_mm_yr": peak}
         write_vector(out / "deformation_areas.gpkg", gpd.GeoDataFrame(columns, geometry=shapes))
     return {"deformation_areas": len(shapes), "area_km2": float(shapes.area.sum()) / 1e6}
-
-
-def _unfinished(out: Path) -> Path:
-    return out / ".unfinished-map"
-
-
-def _earlier_files(out: Path) -> set[Path]:
-    try:
-        earlier = json.loads((out / METRICS).read_text(encoding="utf-8"))
-        listed = {out / name for name in earlier["files"]} if earlier["format"] == _FORMAT else set()
-    except (OSError, ValueError, KeyError, TypeError):
-        return set()
-    return {path for path in listed if path.resolve().is_relative_to(out.resolve())}
 
 
 def _zone_outlines(dem: Dem, classes: np.ndarray) -> gpd.GeoDataFrame:

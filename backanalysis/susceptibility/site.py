@@ -82,12 +82,16 @@ class Survey:
     later: Inventory | None
     searched: np.ndarray
 
+    @property
+    def inventories(self) -> list[Inventory]:
+        return [self.inventory, self.later] if self.later else [self.inventory]
+
     def without(self, failures: list[shapely.Geometry], dem: Dem) -> "Survey":
         """A failure that calibrated the mechanics would score them on what they were fitted to."""
         near = shapely.buffer(shapely.union_all(failures), dem.grid.cell_m)
         used, searched = shapely.intersects(self.inventory.landslides, near), self.searched.copy()
         if used.any():
-            emit(Note(f"Landslides left out of learning and scoring, as used for calibration: {used.sum()}"))
+            emit(Note(f"Landslides left out of learning and scoring, for the calibration: {used.sum()}"))
         searched[cells_of(np.array([*failures, *self.inventory.landslides[used]], object), dem.grid)[1]] = (
             False
         )

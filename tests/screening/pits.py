@@ -58,7 +58,8 @@ def cone(dip_deg=60, height_m=40, floor_m=60):
 
 
 def joint_set(orientation, friction_deg, cohesion_kpa=0, **more):
-    return {"orientation": orientation, "friction_deg": friction_deg, "cohesion_kpa": cohesion_kpa, **more}
+    strength = {"friction_deg": friction_deg, "cohesion_kpa": cohesion_kpa}
+    return {"orientation": orientation, "scatter_deg": 0, **strength, **more}
 
 
 def fault(name, orientation, point=(0, 0, 0), **more):

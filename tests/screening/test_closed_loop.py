@@ -6,12 +6,14 @@ import shutil
 import numpy as np
 import pytest
 import rasterio
+import shapely
 from typer.testing import CliRunner
 
 import backanalysis
 from backanalysis.cli import app
 from backanalysis.errors import BackanalysisError, ExitCode, InputError
 from backanalysis.files.tables import write_table
+from backanalysis.susceptibility.inventory import Inventory
 from cases.next_wall.build import write
 from tests.screening.pits import WEDGE_CASE, at, cone, layer, plane_wall, screened
 
@@ -93,6 +95,14 @@ def test_a_campaign_that_is_not_established_gives_no_map_even_beside_older_draws
         backanalysis.map(dem=saved(plane_wall(), tmp_path), calibration=refused, out=tmp_path / "map")
     assert raised.value.exit_code == ExitCode.NOT_ESTABLISHED
     assert not list(tmp_path.glob("map/*.tif"))
+
+
+def test_a_failure_with_no_known_place_cannot_flatter_the_mechanics(tmp_path, campaign):
+    dem = plane_wall()
+    result = screened(dem, tmp_path, campaign, sets={name: {"scatter_deg": 0} for name in ("basal", "steep")})
+    slides = shapely.points([(0, -50), ON_FACE, (0, 60)])
+    inventory = Inventory("slides", slides, np.zeros(3), slides[:0])
+    assert result.not_to_score([inventory]) == [slides[1]]
 
 
 def test_one_study_goes_from_failure_to_learner_and_leaves_that_failure_out_of_the_score(tmp_path):

@@ -30,6 +30,15 @@ def rigid_factor(case):
     return solve_case(case).srf
 
 
+def test_a_hole_in_the_survey_does_not_hide_a_located_block(tmp_path):
+    dem, table = plane_wall(), {"sets": wedge_sets(), "faults": wedge_faults(up_m=4), "confirm": 0}
+    dem.heights[88:92, 98:102] = np.nan
+    result = screened(dem, tmp_path, **table)
+    wedge = wall_risk(rock_of(wedge_sets()), 185, 65, 36)
+    assert [block.factor for block in result.blocks] == pytest.approx([wedge.median], rel=0.01)
+    assert "Located block-01" in result.answer
+
+
 def test_water_and_shaking_load_a_located_wedge_and_its_case_as_they_do_the_single_wedge(tmp_path):
     loads = {"ru": 0.2, "coefficient_g": 0.05}
     table = {"sets": wedge_sets(), "faults": wedge_faults(up_m=4), "confirm": 0}

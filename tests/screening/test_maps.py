@@ -12,7 +12,7 @@ from backanalysis.errors import InputError
 from backanalysis.files.rasters import Grid, read_dem, write_raster
 from backanalysis.files.styles import Ramp
 from backanalysis.report.page import Page
-from backanalysis.report.screening import sections
+from backanalysis.report.screening import headline, sections
 from backanalysis.susceptibility.screening.layers import State
 from tests.screening.pits import (
     at,
@@ -69,6 +69,25 @@ def test_a_plane_wall_has_the_single_wedges_factor_mode_and_volume(tmp_path):
     with (tmp_path / "joints.csv").open(encoding="utf-8-sig") as file:
         names = {int(row["code"]): row["block"] for row in csv.DictReader(file)}
     assert names[at(dem, layer(tmp_path, "joints"), *ON_FACE)] == "a wedge between basal and steep"
+
+
+def test_a_wall_just_outside_a_window_is_not_passed_as_safe_for_want_of_a_scatter(tmp_path):
+    bedding = {"orientation": "40/206", "friction_deg": 20, "cohesion_kpa": 0}
+    dem = plane_wall()
+    result = screened(dem, tmp_path, sets={"bedding": bedding})
+    assert at(dem, layer(tmp_path, "probability_of_failure"), *ON_FACE) == 0
+    # One degree past the limit of 20, and directions spread by 5 / (sqrt(2) sin 40) = 5.5 degrees.
+    scattered = layer(tmp_path / "scenarios" / "scattered joints", "probability_of_failure")
+    assert at(dem, scattered, *ON_FACE) == pytest.approx(0.43, abs=0.04)
+    text, tone = headline(result)
+    assert "If the joints scatter by 5 degrees, a further" in text and tone == "bad"
+
+
+def test_a_short_unstable_stretch_is_not_hidden_by_the_rest_of_its_sector(tmp_path):
+    dem = ground(lambda x, y: (y * np.tan(np.radians(np.where(np.abs(x) < 3, 36, 28)))).clip(0, 20), 200)
+    result = screened(dem, tmp_path, sets={"bedding": joint_set("33/180", 20)}, sector_count=1)
+    assert result.forecast.sectors[0].worst.now.probability == 0
+    assert "% is unstable" in Page("Pit", sections=sections(result)[1:2]).html()
 
 
 def test_no_block_stable_and_no_data_are_kept_apart(tmp_path):

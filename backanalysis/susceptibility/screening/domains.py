@@ -42,8 +42,13 @@ class Domain:
     model_error: float
     seed: int
 
-    def rock(self, choice: StrengthChoice) -> Rock:
-        return draw_rock(self.structures, self.unit_weight_kn_m3, self.model_error, choice, self.seed)
+    def rock(self, choice: StrengthChoice, scatter_deg: float = 0.0) -> Rock:
+        """`scatter_deg` goes to the sets that state none."""
+        structures = [
+            replace(each, scatter_deg=scatter_deg) if each.scatter_deg is None else each
+            for each in self.structures
+        ]
+        return draw_rock(structures, self.unit_weight_kn_m3, self.model_error, choice, self.seed)
 
 
 def read_domains(
@@ -157,7 +162,7 @@ def _structures(
     name: str, table: StudySet, material: Material, calibration: Calibration | None, where: str
 ) -> Iterator[Structure]:
     in_case = calibration.sets.get(name, table) if calibration else table
-    scatter_deg = (in_case.scatter_deg or 0.0) if table.scatter_deg is None else table.scatter_deg
+    scatter_deg = in_case.scatter_deg if table.scatter_deg is None else table.scatter_deg
     persistence_m = table.persistence_m or in_case.persistence_m or math.inf
     if text := table.orientation or in_case.orientation:
         try:

@@ -7,14 +7,15 @@ that closes within the survey, and within the faults' extents, is a block.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, product
 
 import numpy as np
 import shapely
+from rasterio.fill import fillnodata
 from scipy import ndimage
 
-from backanalysis.events import Progress, emit
+from backanalysis.events import Note, Progress, emit
 from backanalysis.files.rasters import Dem
 from backanalysis.slope.model import Array
 from backanalysis.slope.planes import Plane
@@ -84,6 +85,17 @@ class _Ground:
         is_exposed = np.bincount(labels[top == self.z], minlength=count + 1) >= _LEAST_CELLS
         is_exposed[np.concatenate([[0], holes, *rim])] = False
         return labels, np.flatnonzero(is_exposed)
+
+
+def bridged(dem: Dem) -> Dem:
+    """With the holes inside the survey interpolated, since one missing cell would hide a whole block."""
+    is_known = np.isfinite(dem.heights)
+    is_hole = ndimage.binary_fill_holes(is_known) & ~is_known
+    if not is_hole.any():
+        return dem
+    emit(Note(f"To find located blocks, holes of {is_hole.sum():,} cells in the DEM are interpolated."))
+    filled = fillnodata(dem.heights.copy(), is_known)
+    return replace(dem, heights=np.where(is_hole, filled, dem.heights))
 
 
 def fault_groups(faults: Sequence[Fault]) -> list[tuple[int, ...]]:

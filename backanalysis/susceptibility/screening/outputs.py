@@ -16,7 +16,7 @@ import shapely
 
 from backanalysis.files.rasters import NO_CLASS, Dem
 from backanalysis.files.styles import DIVERGING, LOW_TO_HIGH, Classes, Ramp
-from backanalysis.files.tables import write_table
+from backanalysis.files.tables import FOR_EXCEL, write_table
 from backanalysis.files.vectors import write_vector
 from backanalysis.slope.model import Array
 from backanalysis.susceptibility.screening.domains import Domain
@@ -87,7 +87,10 @@ class Writer:
         style = _classes("Governing joints", ["none", *(described(self.mechanisms[at]) for at in listed)])
         self.raster("joints", np.where(is_unknown, NO_CLASS, codes[layers.mechanism]), style)
         write_table(
-            self.folder / "joints.csv", ["code", "block"], [(k, v[0]) for k, v in style.entries.items()]
+            self.folder / "joints.csv",
+            ["code", "block"],
+            [(k, v[0]) for k, v in style.entries.items()],
+            FOR_EXCEL,
         )
 
     def sectors(self, sectors: Sequence[Sector]) -> None:
@@ -97,7 +100,12 @@ class Writer:
             for row in _sector_rows(rank, sector, self.dem)
         ]
         headers = list(dict.fromkeys(key for row in rows for key in row)) or ["rank", "sector"]
-        write_table(self.folder / "sectors.csv", headers, [[row.get(key) for key in headers] for row in rows])
+        write_table(
+            self.folder / "sectors.csv",
+            headers,
+            [[row.get(key) for key in headers] for row in rows],
+            FOR_EXCEL,
+        )
 
 
 def write_blocks(out: Path, blocks: Sequence[LocatedBlock], dem: Dem) -> None:
@@ -117,7 +125,7 @@ def write_blocks(out: Path, blocks: Sequence[LocatedBlock], dem: Dem) -> None:
         }
         for block in blocks
     ]
-    write_table(out / "blocks.csv", list(rows[0]), [list(row.values()) for row in rows])
+    write_table(out / "blocks.csv", list(rows[0]), [list(row.values()) for row in rows], FOR_EXCEL)
     crs = dem.grid.crs.to_wkt() if dem.grid.crs else None
     write_vector(
         out / "blocks.gpkg", gpd.GeoDataFrame(rows, geometry=[b.piece.footprint for b in blocks], crs=crs)

@@ -27,12 +27,15 @@ from backanalysis.susceptibility.screening.domains import (
 )
 from backanalysis.susceptibility.screening.evaluation import Loads
 from backanalysis.susceptibility.screening.layers import Forecast, Layers, State, fill_layers
+from backanalysis.susceptibility.screening.located import bridged
 from backanalysis.susceptibility.screening.results import Conditions, Outlook, Screening
 from backanalysis.susceptibility.screening.sectors import Judge, Sector, divide, ranked
-from backanalysis.susceptibility.screening.settings import Scenario, ScreeningSettings
+from backanalysis.susceptibility.screening.settings import SCATTERED, Scenario, ScreeningSettings
 from backanalysis.susceptibility.screening.walls import Terrain, measure_walls
 
 MAX_CELLS = 50_000_000
+# A tight set, with a Fisher constant of about 260.
+TRIAL_SCATTER_DEG = 5.0
 _PICTURE_CELLS = 500_000
 _UNRESOLVED_SHARE = 0.25
 
@@ -81,21 +84,24 @@ def screen(
     kept = {name: getattr(layers, name) for name in ("probability", "median", "volume_m3")}
     del layers
     scenarios = []
-    for scenario in settings.scenarios:
-        own_site = pit.site(designs[scenario.name]) if scenario.dem else site
-        outlook, layers = pit.outlook(scenario.name, own_site, _under(scenario, conditions))
-        pit.write(outlook, layers, out / outputs.SCENARIOS / scenario.name, kept["probability"])
+    others = {scenario.name: _under(scenario, conditions) for scenario in settings.scenarios}
+    if _without_scatter(domains):
+        others[SCATTERED] = replace(conditions, scatter_deg=TRIAL_SCATTER_DEG)
+    for name, changed in others.items():
+        outlook, layers = pit.outlook(name, pit.site(designs[name]) if name in designs else site, changed)
+        pit.write(outlook, layers, out / outputs.SCENARIOS / name, kept["probability"])
         scenarios.append(outlook)
         del layers
 
+    ground = bridged(dem) if faults else dem
     blocks, unjudged = ranking.rank_blocks(
-        dem, faults, domains, pit.owners, conditions.loads, settings.strength
+        ground, faults, domains, pit.owners, conditions.loads, settings.strength
     )
     if unjudged:
         warnings.append(f"Blocks not judged, since their domain lacks a set of their faults: {unjudged}.")
         emit(Note(warnings[-1], warning=True))
     if blocks:
-        blocks = ranking.write_and_confirm(blocks, dem, conditions.loads, settings, out / outputs.BLOCKS)
+        blocks = ranking.write_and_confirm(blocks, ground, conditions.loads, settings, out / outputs.BLOCKS)
         outputs.write_blocks(out, blocks, dem)
     return Screening(
         dem, settings, domains, pit.step, forecast, scenarios, blocks, calibrated_on, warnings, kept
@@ -151,15 +157,13 @@ class _Pit:
         first_mechanism = 0
         for number, domain in enumerate(self.domains):
             suffix = f" ({domain.name})" if len(self.domains) > 1 else ""
-            forecast = Forecast(
-                domain.structures, domain.rock(conditions.strength), conditions.loads, first_mechanism
-            )
+            rock = domain.rock(conditions.strength, conditions.scatter_deg)
+            forecast = Forecast(domain.structures, rock, conditions.loads, first_mechanism)
             first_mechanism += len(forecast.rock.mechanisms)
             inside = self.owners == number
             lattice = fill_layers(layers, site.terrain, inside, forecast, f"Screening: {name}{suffix}")
-            before = (
-                domain.rock("ranges") if domain.calibration and conditions.strength == "calibrated" else None
-            )
+            is_calibrated = domain.calibration and conditions.strength == "calibrated"
+            before = domain.rock("ranges", conditions.scatter_deg) if is_calibrated else None
             judge = Judge(
                 site.terrain, self.dem.grid, layers, lattice, forecast, before, self.settings.criterion
             )
@@ -209,18 +213,23 @@ def _calibrated_on(
     return [*known, *shapely.points(on_grid(given, dem.grid))] if given else known
 
 
+def _without_scatter(domains: Sequence[Domain]) -> list[str]:
+    names = (each.name for domain in domains for each in domain.structures if each.scatter_deg is None)
+    return list(dict.fromkeys(names))
+
+
 def _warnings(settings: ScreeningSettings, domains: Sequence[Domain], terrain: Terrain) -> Iterator[str]:
     if terrain.unresolved_share > _UNRESOLVED_SHARE:
         yield (
             f"{terrain.unresolved_share:.0%} of the bench faces are under two cells wide, so they may be "
             "steeper, and less safe, than this DEM shows. Use a finer DEM for the bench scale."
         )
-    structures = [structure for domain in domains for structure in domain.structures]
-    if exact := list(dict.fromkeys(each.name for each in structures if not each.scatter_deg)):
+    if exact := _without_scatter(domains):
         yield (
-            f"No scatter_deg is given for {', '.join(exact)}. Joints that stray from the mean can release "
-            "blocks from walls shown here without any."
+            f"No scatter_deg is given for {', '.join(exact)}, so the forecast takes their orientation as "
+            f"exact. The scenario {SCATTERED!r} maps the walls that {TRIAL_SCATTER_DEG:g} degrees would add."
         )
+    structures = [structure for domain in domains for structure in domain.structures]
     if endless := list(dict.fromkeys(each.name for each in structures if math.isinf(each.persistence_m))):
         emit(
             Note(f"No persistence_m is given for {', '.join(endless)}, so blocks are as high as their walls.")

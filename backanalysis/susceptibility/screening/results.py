@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,12 +14,13 @@ from scipy.ndimage import maximum_filter
 from backanalysis.events import Note, emit
 from backanalysis.files.rasters import Dem
 from backanalysis.slope.model import Array
+from backanalysis.susceptibility.inventory import Inventory, cells_of
 from backanalysis.susceptibility.screening.domains import Domain, calibrations_of
 from backanalysis.susceptibility.screening.evaluation import Loads
 from backanalysis.susceptibility.screening.layers import UNSTABLE_ABOVE, State
 from backanalysis.susceptibility.screening.ranking import LocatedBlock
 from backanalysis.susceptibility.screening.rock import Mechanism
-from backanalysis.susceptibility.screening.sectors import Sector
+from backanalysis.susceptibility.screening.sectors import Sector, severity
 from backanalysis.susceptibility.screening.settings import ScreeningSettings, StrengthChoice
 from backanalysis.susceptibility.screening.walls import SCALES
 
@@ -47,13 +48,17 @@ _MOST_DEMAND = 3.0
 
 @dataclass(frozen=True)
 class Conditions:
+    """`scatter_deg` goes to the sets that state none."""
+
     loads: Loads
     strength: StrengthChoice
+    scatter_deg: float = 0.0
 
     def __str__(self) -> str:
         water = f"ru = {self.loads.ru:g}" if self.loads.ru else "dry"
         shaking = f", {self.loads.coefficient_g:g} g out of the wall" if self.loads.coefficient_g else ""
-        return water + shaking + _STRENGTHS[self.strength]
+        scatter = f", {self.scatter_deg:g} degrees of scatter" if self.scatter_deg else ""
+        return water + shaking + _STRENGTHS[self.strength] + scatter
 
 
 @dataclass(frozen=True)
@@ -84,14 +89,6 @@ class Screening:
 
     def factors(self) -> Iterator[tuple[str, Array]]:
         """Layers for the learner, which needs a number everywhere: unscreened ground takes the mean."""
-        failures = sum(calibration.failures for calibration in calibrations_of(self.domains))
-        if self.settings.calibrated_on is None and failures > len(self.calibrated_on):
-            text = (
-                "A failure behind the calibration has no known place on this DEM. If the inventory holds it, "
-                "it flatters the mechanics' score: give its place as screening.calibrated_on, "
-                "or [] if it does not."
-            )
-            emit(Note(text, warning=True))
         probability = self.layers["probability"]
         reach = 2 * math.ceil(self.settings.walls.widest_berm_m / self.dem.grid.cell_m) + 1
         nearby = maximum_filter(np.nan_to_num(probability), reach)
@@ -105,26 +102,82 @@ class Screening:
             is_known = np.isfinite(values)
             yield name, np.where(is_known, values, values[is_known].mean()).astype(np.float32)
 
+    def not_to_score(self, inventories: Sequence[Inventory]) -> list[shapely.Geometry]:
+        """The failures behind the calibration. One with no known place could be any landslide, so the one
+        that the mechanics predicts best goes in its stead: what remains cannot flatter the mechanics."""
+        failures = sum(calibration.failures for calibration in calibrations_of(self.domains))
+        unplaced = failures - len(self.calibrated_on)
+        if self.settings.calibrated_on is not None or unplaced <= 0:
+            return self.calibrated_on
+        text = (
+            "A failure behind the calibration has no known place on this DEM, so the landslide that the "
+            "mechanics predicts best is left out in its stead. Give the place as screening.calibrated_on, "
+            "or [] if the inventory does not hold it."
+        )
+        emit(Note(text, warning=True))
+        places = list(self.calibrated_on)
+        for inventory in inventories:
+            owners, cells = cells_of(inventory.landslides, self.dem.grid)
+            best_first = np.lexsort(
+                (self.layers["median"].flat[cells], -self.layers["probability"].flat[cells])
+            )
+            places += list(inventory.landslides[list(dict.fromkeys(owners[best_first]))[:unplaced]])
+        return places
+
     @property
     def campaigns(self) -> dict[str, dict[str, str]]:
         return {domain.name: domain.calibration.record for domain in self.domains if domain.calibration}
 
     @property
+    def scattered(self) -> Outlook | None:
+        """The forecast again, with some scatter on the sets that state none."""
+        return next((outlook for outlook in self.scenarios if outlook.conditions.scatter_deg), None)
+
+    @property
+    def has_unstable_ground(self) -> bool:
+        outlooks = filter(None, (self.forecast, self.scattered))
+        return any(each.areas_m2[State.UNSTABLE] for each in outlooks) or bool(self._unstable_blocks)
+
+    @property
     def answer(self) -> str:
-        unstable_m2, sectors = self.forecast.areas_m2[State.UNSTABLE], self.forecast.sectors
-        worst = sectors[0].worst if sectors else None
-        if unstable_m2 and worst and worst.now.mechanism and worst.now.probability > 0:
-            return (
-                f"Worst sector: {sectors[0].name}. Probability of failure {percent(worst.now.probability)} "
-                f"at {SCALES[worst.scale]} scale, by {described(worst.now.mechanism)} of about "
-                f"{rounded(worst.now.volume_m3):,.0f} m3."
-            )
-        if unstable_m2:
+        parts = [self._of_walls()]
+        if scattered := self.scattered:
+            more_m2 = scattered.areas_m2[State.UNSTABLE] - self.forecast.areas_m2[State.UNSTABLE]
+            if more_m2 > 0:
+                parts.append(
+                    f"If the joints scatter by {scattered.conditions.scatter_deg:g} degrees, "
+                    f"a further {rounded(more_m2):,.0f} m2 is unstable."
+                )
+        parts += [
+            f"Located {block.name}, of {rounded(block.piece.volume_m3):,.0f} m3, has a probability of "
+            f"{percent(block.probability)}."
+            for block in self._unstable_blocks[:1]
+        ]
+        return " ".join(parts)
+
+    @property
+    def _unstable_blocks(self) -> list[LocatedBlock]:
+        return [block for block in self.blocks if block.probability > UNSTABLE_ABOVE]
+
+    def _of_walls(self) -> str:
+        areas, conditions = self.forecast.areas_m2, self.forecast.conditions
+        for sector in self.forecast.sectors:
+            unstable = [wall for wall in sector.walls if wall.now.probability > UNSTABLE_ABOVE]
+            worst = max(unstable, key=severity, default=None)
+            if worst and worst.now.mechanism:
+                return (
+                    f"{'Worst' if sector is self.forecast.sectors[0] else 'Worst unstable'} sector: "
+                    f"{sector.name}. Probability of failure {percent(worst.now.probability)} "
+                    f"({conditions}) at {SCALES[worst.scale]} scale, by {described(worst.now.mechanism)} "
+                    f"of about {rounded(worst.now.volume_m3):,.0f} m3."
+                )
+        if unstable_m2 := areas[State.UNSTABLE]:
             return f"Patches of {unstable_m2:,.0f} m2 in all are unstable, too small to rank a sector."
         doubts = {State.TOPPLING: "may topple", State.NO_DATA: "could not be screened"}
-        areas = self.forecast.areas_m2
-        rest = [f" {areas[state]:,.0f} m2 {doubt}." for state, doubt in doubts.items() if areas[state]]
-        return f"No screened wall has a probability of sliding above {UNSTABLE_ABOVE:.0%}.{''.join(rest)}"
+        rest = "".join(f" {areas[state]:,.0f} m2 {doubt}." for state, doubt in doubts.items() if areas[state])
+        return (
+            f"No screened wall has a probability of sliding above {UNSTABLE_ABOVE:.0%} ({conditions}).{rest}"
+        )
 
     @property
     def lines(self) -> list[str]:

@@ -70,12 +70,12 @@ class Material:
 
 @dataclass(frozen=True)
 class Structure:
-    """Joints of one mean orientation. `scatter_deg` is their root-mean-square angle from it."""
+    """Joints of one mean orientation. `scatter_deg` is their root-mean-square angle from it, if known."""
 
     name: str
     dip_deg: float
     direction_deg: float
-    scatter_deg: float
+    scatter_deg: float | None
     persistence_m: float
     material: Material
 
@@ -157,7 +157,7 @@ def _scattered(structure: Structure, radial: Array, around: Array) -> Array:
     """Upward normals about the mean, in the small-angle form of Fisher's distribution."""
     mean = upward_normal(structure.dip_deg, structure.direction_deg)
     strike = upward_normal(90, structure.direction_deg + 90)
-    angle = np.radians(structure.scatter_deg) * np.sqrt(-np.log1p(-radial))[:, None]
+    angle = np.radians(structure.scatter_deg or 0) * np.sqrt(-np.log1p(-radial))[:, None]
     turn = 2 * np.pi * around[:, None]
     aside = np.cos(turn) * strike + np.sin(turn) * np.cross(mean, strike)
     normals = np.cos(angle) * mean + np.sin(angle) * aside

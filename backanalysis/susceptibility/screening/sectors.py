@@ -64,12 +64,12 @@ class Sector:
 
     @property
     def worst(self) -> SectorWall | None:
-        return max(self.walls, key=_severity, default=None)
+        return max(self.walls, key=severity, default=None)
 
 
 def ranked(sectors: Sequence[Sector]) -> list[Sector]:
     """By probability times volume. A sector that is unknown comes before those known to stand."""
-    return sorted(sectors, key=lambda s: _severity(s.worst) if s.worst else (0.0, np.inf), reverse=True)
+    return sorted(sectors, key=lambda s: severity(s.worst) if s.worst else (0.0, np.inf), reverse=True)
 
 
 def divide(
@@ -177,5 +177,5 @@ def _meets(risk: Risk, criterion: Criterion) -> bool:
     return bool(is_unlikely and risk.median.min() >= (criterion.factor_of_safety or 0))
 
 
-def _severity(wall: SectorWall) -> tuple[float, float]:
+def severity(wall: SectorWall) -> tuple[float, float]:
     return wall.now.probability * wall.now.volume_m3, -wall.now.low

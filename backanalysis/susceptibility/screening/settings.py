@@ -11,6 +11,7 @@ from backanalysis.case.materials import JointSet
 from backanalysis.files.settings import Table
 
 MAX_FAULTS = 40
+SCATTERED = "scattered joints"
 
 
 def _fit_for_a_folder(name: str) -> str:
@@ -137,6 +138,8 @@ class ScreeningSettings(Table):
     def _is_consistent(self) -> ScreeningSettings:
         if self.calibration and self.case:
             raise ValueError("give calibration (a finished campaign) or case (one to run first), not both")
+        if any(scenario.name.casefold() == SCATTERED for scenario in self.scenarios):
+            raise ValueError(f"the scenario {SCATTERED!r} is built in; choose another name")
         for key, tables in (("domains", self.domains), ("scenarios", self.scenarios)):
             names = [table.name.casefold() for table in tables]
             if repeated := {name for name in names if names.count(name) > 1}:
