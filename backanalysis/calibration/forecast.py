@@ -108,7 +108,7 @@ class Transfer:
         bounded = sum(run.outcome.srf is None for run in runs) - lost
         # A surrogate of mere bounds would invent the rest of the distribution.
         if np.isnan(srf).any() and bounded <= _MOST_LOST * len(runs):
-            wall.learn(runs)
+            wall.learn(runs, heeds_steps=False)  # Here the low end of a step is the safe one.
             unknown = np.isnan(srf)
             mean, sd[unknown] = wall.surrogate.predict(self._rows[unknown])
             srf[unknown] = np.maximum(mean, 0)

@@ -30,6 +30,8 @@ _TOLERATED_MISJUDGED = 0.015
 # Past this many standard deviations a fit is refused anyway. There the log-likelihood goes on in a straight
 # line, which spares the sampler from chasing a hopeless corner.
 _FAR = 4.0
+_STEPS = (0.1, 0.05, 0.025)
+_LEAST_VALUES_THAT_SHOW_A_STEP = 4
 _AXES = ("east", "north", "up")
 
 
@@ -47,12 +49,20 @@ def srf_reading(outcome: Outcome) -> Reading | None:
     return -np.inf if low is None else low, np.inf if high is None else high
 
 
+def _step_of(values: Array) -> float:
+    """The coarse step that all these SRFs are multiples of, or 0."""
+    if len(np.unique(values)) < _LEAST_VALUES_THAT_SHOW_A_STEP:
+        return 0.0
+    return next((step for step in _STEPS if np.allclose(values / step, np.round(values / step))), 0.0)
+
+
 class WallObservation:
     """Something seen of one wall. `learn` fits the surrogate that all other methods rely on."""
 
     kind: str
     degrees_of_freedom = 1
     threshold = 1.0
+    step = 0.0
     surrogate: Surrogate
 
     def __init__(self, name: str, wall: Wall, model_error: float, guess: Guess | None = None):
@@ -65,10 +75,13 @@ class WallObservation:
     def candidates(self) -> list[Candidate]:
         return srf_candidates(self.wall.scales, self.inputs.guess is not None, self.wall.case.is_outside)
 
-    def learn(self, runs: Sequence[Run]) -> None:
+    def learn(self, runs: Sequence[Run], heeds_steps: bool = True) -> None:
+        """A stepped SRF is the last factor that converged. Taken as exact, it overstates the strength."""
         read = [(run, self.reading(run.outcome)) for run in runs if self.wall.admits(run)]
         rows = self.wall.rows_of([run for run, reading in read if reading])
         low, high = np.reshape([reading for _, reading in read if reading], (-1, 2)).T
+        self.step = _step_of(low[low == high]) if heeds_steps else 0.0
+        high = high + self.step * (low == high)
         self.surrogate = Surrogate(self.inputs, self.candidates(), rows, Readings(low, high))
 
     def predict(self, points: Array) -> tuple[Array, Array]:

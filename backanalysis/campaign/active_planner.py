@@ -141,7 +141,7 @@ class Planner:
             mean, sd = each.surrogate.predict(rows)
             allowed = np.maximum(3 * np.hypot(sd, each.surrogate.chosen.noise), each.tolerance)
             requests += [self._request(each, row, "check") for row in rows]
-            expected += np.column_stack([mean - allowed, mean + allowed]).tolist()
+            expected += np.column_stack([mean - allowed - each.step, mean + allowed]).tolist()
         why = "The answer is steady; fresh runs are checking it."
         return {"why": why, "requests": requests, "expected": expected}
 

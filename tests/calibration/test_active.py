@@ -51,6 +51,12 @@ def test_a_noisy_or_stepped_srf_gives_the_same_set(solve, step):
     assert gap_to_brute_force(case, runs, wedge) < 0.05
 
 
+def test_a_step_that_nobody_stated_does_not_overstate_the_strength():
+    case = case_of()
+    _, runs = play(case, exact(lambda values: plane(values) // 0.05 * 0.05))
+    assert np.median(plane(calibrate(Problem.of(case), runs, 1).draws)) == pytest.approx(1, abs=0.012)
+
+
 def test_a_solver_that_only_converges_or_not_gives_the_same_set():
     case = case_of(EIGHT_INPUTS)
     solver = Verdicts(wedge, case)
