@@ -41,6 +41,9 @@ def agreement(folder, full):
     for size in (60, 10, 5) if full else (60, 10):
         compare(f"Wedge, {size} m mesh", wedge_case(folder, "fe", mesh_size_m=size))
     compare("Many-block wall, coarsest mesh", WALL)
+    if full:
+        (folder / "wall.toml").write_text(WALL.read_text().replace("mesh_size_m = 150", "mesh_size_m = 22"))
+        compare("Many-block wall, 22 m mesh", folder / "wall.toml")
 
 
 def faults(folder, full):
