@@ -19,7 +19,9 @@ from backanalysis.files.settings import parse_toml
 MAX_KEPT_FILE_BYTES = 20_000_000
 PACKAGES = ("backanalysis", "numpy", "scipy", "scikit-learn", "shap", "emcee", "gmsh", "cvxopt")
 
-_BUDGETS = ("max_runs", "max_ssr_runs", "min_runs")
+_MAY_RISE = ("max_runs", "max_ssr_runs", "min_runs", "srf_tolerance")
+# These change what is concluded from the runs, but no run.
+_WEIGHING = ("evidence.model_error", "evidence.shear_tests")
 # These change how runs are made, but never what a run finds.
 _FREE = {f"solver.{key}" for key in ("timeout_s", "retries", "seats", "keep_runs_in", "port", "python")} | {
     "campaign.timeout_s",
@@ -66,7 +68,7 @@ def _digest(path: Path) -> str:
 
 
 def extensions(old: Mapping[str, Any], new: Mapping[str, Any], folder: Path) -> list[str]:
-    """The widened ranges and larger budgets. Any other change would make the stored runs wrong."""
+    """The changes under which the stored runs stay true. Any other is refused."""
     if old["kind"] != new["kind"]:
         raise InputError(f"{folder}: holds a {old['kind']}, not a {new['kind']}; choose another folder")
     allowed: list[str] = []
@@ -78,9 +80,10 @@ def extensions(old: Mapping[str, Any], new: Mapping[str, Any], folder: Path) -> 
         was, now = before.get(key), after.get(key)
         if was == now or key in _FREE or (_ends(was) == _ends(now) and key.startswith("sets.")):
             continue
-        is_budget = key.removeprefix("campaign.") in _BUDGETS and after[key] > before[key]
+        has_risen = key.removeprefix("campaign.") in _MAY_RISE and after[key] > before[key]
+        keeps_runs = has_risen or key.startswith(_WEIGHING) or (_ends(was), _ends(now)) in widened
         line = f"{key}: {_shown(was)} -> {_shown(now)}"
-        (allowed if is_budget or (_ends(was), _ends(now)) in widened else refused).append(line)
+        (allowed if keeps_runs else refused).append(line)
     for key, now in new["plan"].items():
         if (was := old["plan"][key]) != now:
             (allowed if key == "runs" and now > was else refused).append(f"--{key}: {was} -> {now}")
@@ -98,8 +101,8 @@ def changed_case(source: str, folder: Path, differences: list[str]) -> InputErro
     listed = "".join(f"\n  {line}" for line in differences)
     return InputError(
         f"{source}: differs from the case whose runs are in {folder}:{listed}\n"
-        "Only a larger budget or, in a campaign, widened ranges keep the runs. Undo the change, or choose "
-        "another --out."
+        "Undo the change, or choose another --out. A larger budget keeps the runs; so do a campaign's "
+        "widened ranges, shear tests and model error."
     )
 
 

@@ -97,9 +97,13 @@ class Session:
             with suppress(SolverError):  # A computer that cannot mesh can still hand runs to one that can.
                 contents[MODEL] = pack_model(self.problem.case, self._solvers.warnings[MAIN])
 
+        tolerance = (self.store.start() or self._fresh)["settings"]["srf_tolerance"]
+
         def change() -> None:
             if not keeps_runs:
                 self.store.disown_trials()
+            elif tolerance != self.problem.case.campaign.srf_tolerance:
+                self.store.disown_unfinished_brackets()  # Their steps' factors follow from the tolerance.
             for name, content in contents.items():
                 self.store.set_content(name, content)
             history = {"why": why, "earlier": self._finished(), "versions": extension.versions()}

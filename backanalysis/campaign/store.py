@@ -95,6 +95,12 @@ class Store(Database):
         self.rows("UPDATE trials SET number = NULL, stage = 'disowned'")
         self.rows("DELETE FROM contents")
 
+    def disown_unfinished_brackets(self) -> None:
+        self.rows(
+            "UPDATE trials SET number = NULL, stage = 'disowned' "
+            "WHERE final IS NULL AND id IN (SELECT parent FROM trials)"
+        )
+
     def add_trial(self, request: Request, parent: int | None = None, spare: bool = False) -> int:
         return self.rows(
             "INSERT INTO trials (number, parent, wall, stage, ssr, parameters) "

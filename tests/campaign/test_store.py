@@ -12,7 +12,21 @@ from backanalysis.campaign.store import Store
 from backanalysis.errors import InputError
 from backanalysis.events import Progress, listening
 from solver_adapters.limit_equilibrium import LimitEquilibriumAdapter
-from tests.campaign.support import FRICTION, edit, incline_case, lines, runs_of, wedge_case
+from tests.campaign import incline
+from tests.campaign.support import (
+    COHESION,
+    FRICTION,
+    edit,
+    finish_by_hand,
+    incline_case,
+    lines,
+    manual_case,
+    read_csv,
+    runs_of,
+    solved_by_hand,
+    wedge_case,
+    write_csv,
+)
 
 
 @pytest.fixture
@@ -107,6 +121,30 @@ def test_an_extension_keeps_the_runs_and_finds_the_answer(unbroken, tmp_path, so
     result = backanalysis.run(case, out)
     assert result.calibrated[FRICTION] == pytest.approx(unbroken.calibrated[FRICTION], abs=0.5)
     assert runs_of(out)[: len(first)] == first and len(solved) == len(runs_of(out))
+
+
+def test_shear_tests_and_a_new_model_error_reweigh_the_runs_already_made(unbroken, copied, solved):
+    case, out = copied
+    tests = 'set = "basal"\nnormal_kpa = [50, 100, 200]\nshear_kpa = [26, 43, 75]'
+    edit(case, "[campaign]", f"[evidence]\nmodel_error = 0.02\n[[evidence.shear_tests]]\n{tests}\n[campaign]")
+    (low, high), (was_low, was_high) = (
+        backanalysis.run(case, out).intervals[FRICTION],
+        unbroken.intervals[FRICTION],
+    )
+    assert was_low < low < high < was_high and not solved
+
+
+def test_a_tolerance_raised_in_the_middle_of_a_bracket_misreads_none_of_its_steps(tmp_path):
+    case, out = manual_case(tmp_path, "ssr = false"), tmp_path / "out"
+    while not (out.exists() and [row["stage"] for row in runs_of(out)].count("bracketing") > 1):
+        asked = backanalysis.ask(out, case)
+        write_csv(asked.path, list(map(solved_by_hand, read_csv(asked.path))))
+        backanalysis.tell(out, asked.path)
+    edit(case, "[campaign]", "[campaign]\nsrf_tolerance = 0.1")
+    assert finish_by_hand(out, case).status == "calibrated"
+    for row in (row for row in runs_of(out) if row["srf"]):
+        true = incline.srf({key: float(row[key]) for key in (FRICTION, COHESION)})
+        assert float(row["srf_low"]) <= true <= float(row["srf_high"])
 
 
 def test_a_sweep_takes_more_runs_but_no_wider_range(tmp_path, solved):
