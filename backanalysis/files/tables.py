@@ -23,7 +23,6 @@ from backanalysis.files.sheets import MAX_COLUMNS, MAX_ROWS, WORKBOOKS, Row, tex
 from backanalysis.files.writing import replacing
 
 if TYPE_CHECKING:
-    import pandas as pd
     from numpy.typing import NDArray
 
 HEADER_SEARCH_ROWS = 60
@@ -124,17 +123,6 @@ class Table:
         except ValueError as error:
             raise self.error(len(values), column, str(error)) from None
         return values
-
-    def to_frame(self) -> pd.DataFrame:
-        import pandas as pd
-
-        named = [(header, self.require(header)) for header in self.headers if header]
-        return pd.DataFrame(
-            {
-                header: self.numbers(index, blank_ok=True) if self.is_numeric(index) else self.texts(index)
-                for header, index in named
-            }
-        )
 
     @cached_property
     def _decimal_marks(self) -> set[str]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -35,15 +36,14 @@ def problem_and_runs(folder):
     """From the case file and runs.csv alone."""
     case = load_case(folder.parent / "case.toml")
     runs = []
-    for row in (
-        read_table(folder / "runs.csv").to_frame().replace({np.nan: None, "": None}).to_dict("records")
-    ):
+    table = pd.read_csv(folder / "runs.csv", float_precision="round_trip")
+    for row in table.replace({np.nan: None}).to_dict("records"):
         bracket = (row["srf_low"], row["srf_high"])
         outcome = Outcome(
             row["outcome"], row["max_displacement_m"], row["srf"], bracket if any(bracket) else None
         )
         parameters = {key: row[key] for key in case.midpoint()}
-        runs.append(Run("", parameters, row["ssr"] == "true", outcome))
+        runs.append(Run("", parameters, row["ssr"], outcome))
     return Problem.of(case), runs
 
 
