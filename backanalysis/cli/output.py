@@ -16,6 +16,7 @@ class _Printer:
         self._live = sys.stderr.isatty()
         self._shown_width = 0
         self._logged_at: dict[str, float] = {}
+        self._held_back: dict[str, str] = {}
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Note):
@@ -29,8 +30,11 @@ class _Printer:
         since_logged = time.monotonic() - self._logged_at.get(event.step, -float("inf"))
         if event.done == event.total or (not self._live and since_logged > SECONDS_BETWEEN_LOG_LINES):
             self._logged_at[event.step] = time.monotonic()
+            self._held_back.pop(event.step, None)
             self._line(text)
-        elif self._live:
+        elif not self._live:
+            self._held_back[event.step] = text
+        else:
             self.clear()
             text = text[: shutil.get_terminal_size().columns - 1]
             self._shown_width = len(text)
@@ -40,6 +44,12 @@ class _Printer:
     def _line(self, text: str) -> None:
         self.clear()
         sys.stderr.write(f"{text}\n")
+
+    def finish(self) -> None:
+        """Leave no live line behind, and no log that ends on a stale count."""
+        self.clear()
+        sys.stderr.writelines(f"{text}\n" for text in self._held_back.values())
+        self._held_back.clear()
 
     def clear(self) -> None:
         if self._shown_width:
@@ -56,12 +66,12 @@ def showing_events() -> Iterator[None]:
         with listening(_printer):
             yield
     finally:
-        _printer.clear()
+        _printer.finish()
 
 
 def say(text: str = "") -> None:
     """Print a result on standard output, clear of any progress line."""
-    _printer.clear()
+    _printer.finish()
     sys.stderr.flush()
     sys.stdout.write(f"{text}\n")
     sys.stdout.flush()

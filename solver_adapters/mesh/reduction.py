@@ -92,6 +92,8 @@ def judge(
         return Standing(None), reduction
     if standing.stands is False:
         return standing, Reduction(reduction.low, 1.0, standing.state, standing.before)
+    if standing.stands and not is_shown_to_stand:
+        return standing, reduction._replace(low=1.0)
     return standing, reduction
 
 
