@@ -29,7 +29,7 @@ class Block:
     ("path", "rigid", "stands", "srf"),
     [
         pytest.param([1.1, 1.2, 1.2, 1.2], 1.2, True, 1.2, id="level"),
-        pytest.param([0.8, 0.9, 0.9, 0.9], 0.98, False, 0.9, id="weaker than a rigid block"),
+        pytest.param([0.85, 0.9, 0.9, 0.9], 0.98, False, 0.9, id="weaker than a rigid block"),
         pytest.param([1.1, 1.15, 1.05], 1.25, True, 1.15, id="a peak"),
         pytest.param([1.3, 1.1, 0.85], 0.9, False, 0.9, id="a clamped peak"),
         pytest.param([1.2, 1.3, 1.3, 1.3], 0.9, None, None, id="jammed"),
