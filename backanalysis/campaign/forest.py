@@ -97,7 +97,6 @@ class Sample:
             "balanced_accuracy": surrogates.scores("classification").get("balanced_accuracy"),
             "r2": regression.get("r2"),
             "rmse_m": regression.get("rmse_m"),
-            "displacement_spread": surrogates.displacement_spread,
             "multi_output": surrogates.scores("multi_output") or None,
             "importance": importance,
             "matter": matter,

@@ -11,8 +11,6 @@ from backanalysis.case.campaign import CampaignSettings
 
 # Shares of importance closer than this are a tie, whose order is noise.
 TIE = 0.15
-# Displacement is flat if the middle half of the stable runs lie within this share of each other.
-FLAT = 0.1
 
 
 def ranks_hold(before: Mapping[str, Any], now: Mapping[str, Any]) -> bool:
@@ -36,18 +34,19 @@ def judge(
 ) -> dict[str, Any]:
     """A checkpoint: its scores, each check against its threshold, whether to stop, and why."""
     accuracy, r2 = scores["balanced_accuracy"], scores["r2"]
-    waiver = _waiver(scores, settings)
+    # With fixed stiffnesses displacement is flat until collapse, and no number of runs would show a trend.
+    waiver = settings.regression_r2 <= 0 and scores["runs"] >= 2 * settings.min_runs
 
     def passes(each: Mapping[str, Any]) -> bool:
         is_accurate = (each["balanced_accuracy"] or 0) >= settings.balanced_accuracy
-        return is_accurate and (bool(waiver) or _regression_passes(each, settings))
+        return is_accurate and (waiver or _regression_passes(each, settings))
 
     streak = len(list(takewhile(passes, reversed([*history, scores]))))
     needed = settings.steady_checkpoints
     compared = [*history, scores][-max(needed, 2) :]
     held = len(compared) > 1 and all(map(ranks_hold, compared, compared[1:]))
     regression = _check("displacement R2", r2, settings.regression_r2, _regression_passes(scores, settings))
-    regression["waived"] = bool(waiver) and not regression["passed"]
+    regression["waived"] = waiver and not regression["passed"]
     checks = [
         _check("runs", scores["runs"], settings.min_runs),
         _check(
@@ -63,7 +62,7 @@ def judge(
     if unmet:
         why = f"Not stopping yet: {'; '.join(unmet)}."
     elif regression["waived"]:
-        why = f"The classifier passes and {steady} The regression does not, and is waived: {waiver}."
+        why = f"The classifier passes and {steady} Displacement shows no trend, so its regression is waived."
     else:
         why = f"The scores pass and {steady}"
     return {**scores, "checks": checks, "passed": streak > 0, "stop": not unmet, "why": why}
@@ -71,17 +70,6 @@ def judge(
 
 def _regression_passes(scores: Mapping[str, Any], settings: CampaignSettings) -> bool:
     return scores["r2"] is None or scores["r2"] > settings.regression_r2
-
-
-def _waiver(scores: Mapping[str, Any], settings: CampaignSettings) -> str | None:
-    """Why no more runs should be spent on the regression. The answer never rests on it."""
-    if settings.regression_r2 > 0:
-        return None
-    if scores["displacement_spread"] is not None and scores["displacement_spread"] < FLAT:
-        return "displacement hardly varies until collapse"
-    if scores["runs"] >= 2 * settings.min_runs:
-        return "twice the least number of runs has shown no trend in displacement"
-    return None
 
 
 def _check(name: str, value: float | None, threshold: float, passed: bool | None = None) -> dict[str, Any]:

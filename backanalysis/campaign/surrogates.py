@@ -60,13 +60,6 @@ class Surrogates:
     def can_regress(self) -> bool:
         return bool(self.measured.sum() >= FOLDS and np.ptp(self.log_moved[self.measured]) > _LEAST_SPREAD)
 
-    @property
-    def displacement_spread(self) -> float | None:
-        """The interquartile range of its logarithm, which ignores the few runs on the verge of collapse."""
-        if not self.can_regress:
-            return None
-        return float(np.ptp(np.percentile(self.log_moved[self.measured], (25, 75))))
-
     def _classifier(self, inputs: Array, stable: Array) -> Forest:
         return Forest(inputs, stable, self._seed, classes=stable.astype(int))
 

@@ -9,7 +9,6 @@ GOOD = {
     "collapsed": 15,
     "balanced_accuracy": 0.9,
     "r2": 0.5,
-    "displacement_spread": 0.4,
     "importance": {"a": 0.7, "b": 0.3},
     "matter": ["a", "b"],
 }
@@ -49,9 +48,8 @@ def test_each_unmet_check_holds_it_and_is_named(changes, why):
     assert not last["stop"] and why in last["why"]
 
 
-@pytest.mark.parametrize("now", [{"displacement_spread": 0.03}, {"runs": 60}])
-def test_a_regression_with_nothing_to_learn_is_waived_unless_more_is_asked_of_it(now):
-    changes = [{"r2": -0.2}, {"r2": -0.2} | now]
+def test_a_regression_with_nothing_to_learn_is_waived_unless_more_is_asked_of_it():
+    changes = [{"r2": -0.2}, {"r2": -0.2, "runs": 60}]
     last = last_of(*changes)
     assert last["stop"] and "waived" in last["why"]
     assert [check["name"] for check in last["checks"] if not check["passed"]] == ["displacement R2"]
