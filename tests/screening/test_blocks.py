@@ -14,7 +14,7 @@ from backanalysis.files.settings import validate
 from backanalysis.slope.orientation import upward_normal
 from backanalysis.susceptibility.screening import shapes
 from backanalysis.susceptibility.screening.domains import read_domains
-from backanalysis.susceptibility.screening.evaluation import Loads, evaluate
+from backanalysis.susceptibility.screening.evaluation import Loads, Risk, evaluate
 from backanalysis.susceptibility.screening.lattice import build_lattice
 from backanalysis.susceptibility.screening.settings import ScreeningSettings
 from tests.screening.pits import WEDGE_CASE, joint_set, wedge_sets
@@ -124,3 +124,13 @@ def test_the_lattice_stays_within_two_hundredths_of_direct_evaluation():
     mapped = build_lattice(lambda *points: evaluate(rock, Loads(), *points), [tuple(walls)], "test")(*walls)
     assert np.ptp(direct.probability) > 0.5
     assert mapped.probability == pytest.approx(direct.probability, abs=0.02)
+
+
+def test_the_lattice_finds_a_peak_between_corners_that_agree():
+    def peaked(direction_deg, dip_deg, height_m):
+        probability = 0.5 - 0.04 * np.abs(direction_deg - 101.6)
+        return Risk(probability, *np.ones((6, len(probability))))
+
+    walls = np.linspace(100.1, 103.9, 20), np.full(20, 60.0), np.full(20, 30.0)
+    mapped = build_lattice(peaked, [walls], "")(*walls)
+    assert mapped.probability == pytest.approx(peaked(*walls).probability, abs=0.02)

@@ -29,6 +29,7 @@ _CORNERS = np.array([(u << 2 * _BITS) + (v << _BITS) + w for u, v, w in product(
 _POINTS_AT_ONCE = 50_000
 # How far a box's corners may differ: in probability, in the other shares of draws, and in 1 / median.
 _PROBABILITY_SPREAD, _SHARE_SPREAD, _FACTOR_SPREAD = 0.15, 0.4, 0.3
+_FLAT, _MIDDLE_ERROR = 0.02, 0.008
 _LEAST_FACTOR = 1e-3
 
 
@@ -72,7 +73,7 @@ class Lattice:
         nearest = (weights * (mechanisms != NO_MECHANISM)).argmax(0)
         mechanism = np.take_along_axis(mechanisms, nearest[None], 0)[0]
         volume = mean(np.cbrt(nodes.volume_m3), mechanisms == mechanism) ** 3
-        shares = (mean(share).clip(0, 1) for share in (nodes.probability, nodes.forms, nodes.topples))
+        shares = (_share(mean(_angle(share))) for share in (nodes.probability, nodes.forms, nodes.topples))
         return Risk(*shares, factor(nodes.median), factor(nodes.low), mechanism, volume)  # type: ignore[call-arg]
 
 
@@ -85,23 +86,44 @@ def build_lattice(
     known, values = np.empty(0, np.int64), np.empty((len(Risk._fields), 0), np.float32)
     leaf_corners: list[Array] = []
     widths: list[int] = []
+
+    def solved(wanted: Array) -> Array:
+        """Where the nodes with these keys are in `values`."""
+        nonlocal known, values
+        new = np.setdiff1d(wanted, known)
+        known, values = np.concatenate([known, new]), np.hstack([values, evaluate(*_wall(new))])
+        order = np.argsort(known)
+        return order[np.searchsorted(known[order], wanted)]
+
     for halvings in range(_HALVINGS + 1):
         emit(Progress(step, halvings, _HALVINGS + 1))
         width = _WIDEST >> halvings
         boxes, box = np.unique(keys[open_keys] & ~(_CORNERS[-1] * (width - 1)), return_inverse=True)
         corners = boxes + width * _CORNERS[:, None]
-        new = np.setdiff1d(corners, known)
-        known = np.concatenate([known, new])
-        values = np.hstack([values, evaluate(*_wall(new))])
-        order = np.argsort(known)
-        corners = order[np.searchsorted(known[order], corners)]
+        corners = solved(corners)
         is_final = ~_disagree(Risk(*values), corners) | (halvings == _HALVINGS)
+        if width >= _WIDEST // 2:
+            # The corners of so wide a box may agree on either side of a bend, so its middle is tried too.
+            tried = np.flatnonzero(is_final & (np.ptp(Risk(*values).probability[corners], axis=0) > _FLAT))
+            middles = solved(boxes[tried] + _CORNERS[-1] * (width // 2))
+            probability = Risk(*values).probability
+            expected = _share(_angle(probability[corners[:, tried]]).mean(0))
+            is_final[tried] = np.abs(probability[middles] - expected) <= _MIDDLE_ERROR
         leaf[open_keys] = (len(widths) + np.cumsum(is_final) - 1)[box]
         leaf_corners.append(corners[:, is_final].astype(np.int32))
         widths += [width] * int(is_final.sum())
         open_keys = open_keys[~is_final[box]]
     emit(Progress(step, _HALVINGS + 1, _HALVINGS + 1))
     return Lattice(keys, leaf, np.array(widths), np.hstack(leaf_corners), Risk(*values))
+
+
+def _angle(share: Array) -> Array:
+    """A share flattens out towards 0 and 1, and this straightens it for interpolation."""
+    return np.arcsin(np.sqrt(share))
+
+
+def _share(angle: Array) -> Array:
+    return np.sin(angle) ** 2
 
 
 def _disagree(nodes: Risk, corners: Array) -> Array:
