@@ -29,12 +29,17 @@ def install_packages(extras: str) -> None:
     print(f"Installing backanalysis{extras} into {ENVIRONMENT}; this takes a few minutes.", flush=True)
     if not PYTHON.exists():
         venv.create(ENVIRONMENT, with_pip=True)
-    subprocess.run([PYTHON, "-m", "pip", "install", "--quiet", "--editable", f".{extras}"], cwd=ROOT, check=True)
+    subprocess.run(
+        [PYTHON, "-m", "pip", "install", "--quiet", "--editable", f".{extras}"], cwd=ROOT, check=True
+    )
     stamp.write_text(wanted)
 
 
 def install_gmsh_libraries() -> None:
-    if not shutil.which("apt-get") or not subprocess.run([PYTHON, "-c", "import gmsh"], capture_output=True).returncode:
+    if (
+        not shutil.which("apt-get")
+        or not subprocess.run([PYTHON, "-c", "import gmsh"], capture_output=True).returncode
+    ):
         return
     libraries = runpy.run_path(str(ROOT / "backanalysis/slope/system_libraries.py"))["GMSH_PACKAGES"]
     print("Installing the system libraries that gmsh needs.", flush=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,12 @@ Event = Note | Progress
 Listener = Callable[[Event], None]
 
 _listeners: list[Listener] = []
+_subjects: list[str] = []
 
 
 def emit(event: Event) -> None:
+    if isinstance(event, Note):
+        event = replace(event, text=": ".join([*_subjects, event.text]))
     for listener in _listeners:
         listener(event)
 
@@ -42,3 +45,13 @@ def listening(listener: Listener) -> Iterator[None]:
         yield
     finally:
         _listeners.remove(listener)
+
+
+@contextmanager
+def concerning(subject: str) -> Iterator[None]:
+    """Start every note emitted inside the block with what it is about."""
+    _subjects.append(subject)
+    try:
+        yield
+    finally:
+        _subjects.pop()

@@ -148,7 +148,9 @@ def adapter_names() -> list[str]:
 def find_adapter(name: str) -> Adapter:
     found = entry_points(group=ENTRY_POINT_GROUP)
     if name not in found.names:
-        raise InputError(f"solver.name: no solver is called {name!r}; choose from {', '.join(adapter_names())}")
+        raise InputError(
+            f"solver.name: no solver is called {name!r}; choose from {', '.join(adapter_names())}"
+        )
     adapter: Adapter = found[name].load()()
     return adapter
 

@@ -46,7 +46,7 @@ def imported():
 
 
 def test_every_dependency_is_used(imported):
-    assert REQUIRED <= set(imported)
+    assert set(imported) >= REQUIRED
 
 
 def test_every_import_is_declared(imported):

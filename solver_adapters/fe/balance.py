@@ -21,7 +21,7 @@ class Balance:
         self.slip_weights = (loose_areas / loose_areas.sum(axis=1, keepdims=True)).sum(axis=0)
 
     def bearing(self, contact_forces: Array, loads: Array) -> Array:
-        """The sum of the sizes of the contact forces and the net load: what residuals are measured against."""
+        """What residuals are measured against: the sizes of the contact forces and of the net load."""
         sizes = loads + self._contacts @ np.sqrt(np.einsum("pi,pi->p", contact_forces, contact_forces))
         # A supported block whose joints are all open bears nothing, and no residual is small beside that.
         return np.maximum(sizes, sizes[self._loose].min())

@@ -99,7 +99,7 @@ def _assemble(
     diagonal[rows[inside] - start, columns[inside]] = values[inside]
     below[np.searchsorted(border, rows[outside]), columns[outside]] = values[outside]
     for unknowns, child in children:
-        split = np.searchsorted(unknowns, end)
+        split = int(np.searchsorted(unknowns, end))
         own, rest = (
             _runs(unknowns[:split] - start, 0),
             _runs(np.searchsorted(border, unknowns[split:]), split),

@@ -46,6 +46,7 @@ class SpanCache:
     def __init__(self, linear_map: Callable[[Array], Array], measured: slice) -> None:
         self._map, self._measured = linear_map, measured
         self._count = 0
+        self._inputs = self._outputs = np.empty((0, 0))
 
     def __call__(self, given: Array, allowed: float) -> Array:
         measured, count = self._measured, self._count

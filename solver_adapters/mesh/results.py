@@ -130,8 +130,8 @@ def _doubts(trial: Trial, stands: bool | None, low: float | None, high: float | 
         return "The slope is at its limit: its SRF is 1 within the solver's tolerance."
     if srf is None and low and high is not None and (trial.ssr or stands is None):
         return (
-            f"The SRF lies between {low:.3f} and {high:.3f}. Strength above the lower figure may rest on rock "
-            "that clamps a block, so heed that one, and compare the limit-equilibrium solver."
+            f"The SRF lies between {low:.3f} and {high:.3f}. Strength above the lower figure may rest on "
+            "rock that clamps a block, so heed that one, and compare the limit-equilibrium solver."
         )
     doubts = []
     if stands is None:

@@ -15,7 +15,7 @@ from backanalysis.case import load_case
 from backanalysis.case.geometry import parse_geometry
 from backanalysis.case.geometry_layouts import place_joints
 from backanalysis.errors import BackanalysisError, InputError
-from backanalysis.events import Progress, emit
+from backanalysis.events import Progress, concerning, emit
 from backanalysis.files.rasters import Dem, Grid, write_raster
 from backanalysis.files.styles import Ramp
 from backanalysis.slope.equilibrium import find_motion
@@ -145,7 +145,8 @@ def write_and_confirm(
         if block.case and rank < settings.confirm:
             total = min(settings.confirm, len(blocks))
             emit(Progress("Confirming by finite elements", rank, total, block.name))
-            block = _confirmed(block, block.case)
+            with concerning(f"In the case written for {block.name}"):
+                block = _confirmed(block, block.case)
             emit(Progress("Confirming by finite elements", rank + 1, total))
         finished.append(block)
     return finished
@@ -214,7 +215,7 @@ def _write_section(dem: Dem, piece: Piece, path: Path) -> None:
 def solve_case(path: Path) -> Outcome:
     case = load_case(path)
     adapter = adapter_for(case)
-    with adapter.open(adapter.prepare(case)) as session:
+    with adapter.open_for_one_run(adapter.prepare(case)) as session:
         return session.solve(Trial(case.midpoint(), ssr=True))
 
 
