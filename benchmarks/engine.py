@@ -28,7 +28,7 @@ from solver_adapters.mesh.quadratic import quadratic_mesh
 
 CASES = Path(__file__).parents[1] / "cases"
 RUNS = 200
-MESH_SIZES_M = {"small": 4.0, "large": 2.0, "huge": 0.62}
+MESH_SIZES_M = {"small": 4.0, "large": 2.0, "huge": 0.68}
 WEDGE_FRICTION = {"stable": "[30, 45]", "half collapse": "[8, 24]"}
 PIT_FRICTION = {"stable": "[12, 20]", "half collapse": "[7, 12]"}
 
@@ -114,9 +114,9 @@ def main(folder, chosen):
     )
     for size in (size for size in ("small", "large") if size in chosen):
         for draws in WEDGE_FRICTION:
-            path, samples = wedge(folder, size, draws), 3 if size == "small" else 1
+            path = wedge(folder, size, draws)
             compare(
-                f"Wedge, plain, {draws}", path, lambda model: opensees(model).max_displacement, False, samples
+                f"Wedge, plain, {draws}", path, lambda model: opensees(model).max_displacement, samples=3
             )
         if size == "small":
             compare("Wedge, SSR", path, lambda model: opensees(model).srf, ssr=True, samples=1)

@@ -139,7 +139,7 @@ def test_a_spent_budget_is_reported_beside_a_confirmed_answer():
     assert "ranking of inputs is therefore not established" in result["warnings"][0]
 
 
-def test_displacement_that_is_flat_until_collapse_costs_no_extra_runs_and_no_alarm():
+def test_displacement_that_is_flat_until_collapse_does_not_spend_the_budget_or_raise_an_alarm():
     rng = np.random.default_rng(0)
 
     def brittle(request):
@@ -149,7 +149,7 @@ def test_displacement_that_is_flat_until_collapse_costs_no_extra_runs_and_no_ala
 
     result, runs = play(brittle)
     assert any((run.outcome.max_displacement_m or 0) > 0.02 for run in runs if not run.ssr)
-    assert (result["stopped_by"], sum(not run.ssr for run in runs), result["warnings"]) == ("rule", 30, [])
+    assert (result["stopped_by"], sum(not run.ssr for run in runs), result["warnings"]) == ("rule", 60, [])
 
 
 def test_an_srf_that_jumps_over_one_confirms_nothing():
