@@ -28,7 +28,7 @@ from solver_adapters.mesh.quadratic import quadratic_mesh
 
 CASES = Path(__file__).parents[1] / "cases"
 RUNS = 200
-MESH_SIZES_M = {"small": 4.0, "large": 2.0, "huge": 0.68}
+MESH_SIZES_M = {"small": 4.0, "large": 2.0, "huge": 0.6}
 WEDGE_FRICTION = {"stable": "[30, 45]", "half collapse": "[8, 24]"}
 PIT_FRICTION = {"stable": "[12, 20]", "half collapse": "[7, 12]"}
 
