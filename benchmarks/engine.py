@@ -115,9 +115,7 @@ def main(folder, chosen):
     for size in (size for size in ("small", "large") if size in chosen):
         for draws in WEDGE_FRICTION:
             path = wedge(folder, size, draws)
-            compare(
-                f"Wedge, plain, {draws}", path, lambda model: opensees(model).max_displacement, samples=3
-            )
+            compare(f"Wedge, plain, {draws}", path, lambda model: opensees(model).max_displacement, samples=3)
         if size == "small":
             compare("Wedge, SSR", path, lambda model: opensees(model).srf, ssr=True, samples=1)
     if "pit" in chosen:

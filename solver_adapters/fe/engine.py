@@ -93,9 +93,17 @@ class Engine:
         )
         self._field_under = SpanCache(reference.field_under, slice(None))
         self._field_of = SpanCache(reference.field_of, reference.unknowns)
-        softest = min(rock.young_modulus_kpa for rock in rocks) / np.ptp(space.mesh.nodes, axis=0).max()
+        size_m = float(np.ptp(space.mesh.nodes, axis=0).max())
+        softest = min(rock.young_modulus_kpa for rock in rocks) / size_m
         self._model = Factorised(
-            space, reference, Balance(space), LinearStep(reference), Shortcuts(), softest, self._tolerance
+            space,
+            reference,
+            Balance(space),
+            LinearStep(reference),
+            Shortcuts(),
+            softest,
+            size_m,
+            self._tolerance,
         )
 
     def _at_nodes(self, unknowns: Array) -> Array:

@@ -36,6 +36,7 @@ class Factorised:
     step: LinearStep
     shortcuts: Shortcuts
     softest_rock: float
+    size_m: float
     tolerance: float
 
 
@@ -69,7 +70,7 @@ class Newton:
         self._misleading_hints = 0
         self._last_product = model.reference.products + MOST_PRODUCTS
         self._tether = min(contacts.stiffness.min(), rock_factor * model.softest_rock) * self._areas
-        self.slip_weights = model.balance.slip_weights
+        self.slip_weights, self.size_m = model.balance.slip_weights, model.size_m
 
     def standing_at(self, scale: float) -> Standing:
         """Go straight for an untethered equilibrium if a like trial stood; else slacken by stages."""

@@ -21,6 +21,9 @@ NEGLIGIBLE_TETHER_FORCE = 2e-5
 LEVEL, AGREEMENT, WIDEST_BOUNDS = 1e-3, 0.005, 0.05
 LOWEST_SRF, HIGHEST_SRF = 1 / 64, 1000.0
 MOST_FAILED_STEPS = 8
+# A twisting block can gain a little strength with every doubling of its slip, for kilometres. Such creep, of
+# under CREEP a step, counts only up to a slip of this share of the model's size.
+LARGEST_SLIP, CREEP = 0.01, 0.02
 
 
 class State(NamedTuple):
@@ -36,9 +39,11 @@ class Equilibria(Protocol):
     """A model that can be brought to equilibrium; each method gives None if it does not converge.
 
     `slip_weights` averages over each loose block's contacts, so that small blocks count as much as large.
+    `size_m` is the model's longest side.
     """
 
     slip_weights: Array
+    size_m: float
 
     def hold(self, scale: float, tether: float, start: State | None, rough: bool) -> State | None: ...
 
@@ -80,7 +85,7 @@ def judge(
     """
     standing_at = standing_at or partial(stand, model)
     standing = None if ssr else standing_at(1.0)
-    if standing and (standing.stands is False or (standing.stands and rigid_factor >= 1)):
+    if standing and (standing.stands is False or (_stands_in_place(model, standing) and rigid_factor >= 1)):
         return standing, None
     reduction = reduce_strength(model, rigid_factor, standing_at)
     if reduction.high is not None and reduction.high < 1:
@@ -114,6 +119,15 @@ def stand(model: Equilibria, scale: float) -> Standing:
     return Standing(None)
 
 
+def _slip(model: Equilibria, state: State) -> float:
+    """The widest gap, over the largest that counts."""
+    return float(np.sqrt(np.square(state.gap).sum(axis=1).max())) / (LARGEST_SLIP * model.size_m)
+
+
+def _stands_in_place(model: Equilibria, standing: Standing) -> bool:
+    return bool(standing.stands and standing.state and _slip(model, standing.state) <= 1)
+
+
 def _settles(before: State | None, state: State) -> bool:
     """Whether the tether's force is falling with its stiffness, so that letting go will change little."""
     expected = 0.2 * before.tether_force if before else TETHERS[0]
@@ -143,6 +157,10 @@ def reduce_strength(
             return collapse._replace(low=0.0) if collapse.high == srf else collapse
         srf = max(LOWEST_SRF, srf * (0.7 if srf > 0.5 * rigid_factor else 0.25))
 
+    for lower in (0.8 * srf, 0.6 * srf):
+        if not _stands_in_place(model, found) and (again := standing_at(1 / lower)).stands:
+            found = again
+
     assert found.state is not None
     path, peak = [found.state], 0
     for state in _slip_path(model, found.state):
@@ -150,6 +168,10 @@ def reduce_strength(
         srfs = [1 / state.scale for state in path]
         peak = int(np.argmax(srfs))
         is_level = len(path) > 3 and max(srfs[-3:]) - min(srfs[-3:]) < LEVEL * srfs[-1]
+        if peak == len(path) - 1 and _slip(model, state) > 1 and srfs[-1] < (1 + CREEP) * srfs[-2]:
+            slips = np.log([_slip(model, each) for each in path[-2:]])
+            if slips[1] - slips[0] > np.log(1.5):
+                srfs[-1], is_level = float(np.interp(0, slips, srfs[-2:])), True
         if is_level or srfs[-1] < 0.98 * min(srfs[peak], rigid_factor):
             is_past_rigid = srfs[-1] < (1 - 2 * LEVEL) * rigid_factor
             srf = min(srfs[peak], rigid_factor) if is_past_rigid else srfs[-1]

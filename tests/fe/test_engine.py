@@ -15,6 +15,7 @@ from backanalysis.errors import InputError, SolverError
 from backanalysis.slope.model import Rock
 from backanalysis.slope.strength import BartonBandis, MohrCoulomb
 from backanalysis.solver import Trial, adapter_for
+from benchmarks.random_wedges import random_wedge
 from solver_adapters.fe import engine, size
 from solver_adapters.fe.memory import SpanCache
 from solver_adapters.fe.session import FiniteElementSession
@@ -166,3 +167,18 @@ def test_a_model_past_the_limit_or_the_memory_is_refused(wedge, monkeypatch):
     monkeypatch.setattr(size, "session_bytes", lambda mesh: 10**14)
     with pytest.raises(SolverError, match="GB is free"), adapter.open(wedge):
         pass
+
+
+def test_a_twisting_wedge_gets_no_credit_for_strength_that_needs_vast_slip():
+    case = random_wedge(1000)
+    strengths = {"a.friction_deg": 31.5, "b.friction_deg": 23.5, "a.cohesion_kpa": 5, "b.cohesion_kpa": 5}
+    session = FiniteElementSession(case.model())
+    reduced = session.solve(Trial(case.values(strengths), ssr=True))
+    assert reduced.outcome == session.solve(Trial(case.values(strengths))).outcome == "collapsed"
+    # Just stronger than that SRF says, it stands, and within the range of a small-displacement model.
+    scale = 1.01 / reduced.srf
+    stronger = {
+        key: np.degrees(np.arctan(scale * np.tan(np.radians(value)))) if "friction" in key else scale * value
+        for key, value in strengths.items()
+    }
+    assert session.solve(Trial(case.values(stronger))).outcome == "stable"

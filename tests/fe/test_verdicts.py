@@ -9,7 +9,7 @@ from solver_adapters.mesh.reduction import Standing, State, judge, srf_within
 class Block:
     """`path` is the SRF after each doubling of the slip; beyond its end nothing converges."""
 
-    slip_weights = np.ones(1)
+    slip_weights, size_m = np.ones(1), 100.0
 
     def __init__(self, path, stands_up_to):
         self._path, self._stands_up_to = iter(path), stands_up_to
@@ -19,10 +19,10 @@ class Block:
 
     def drive(self, start, before, control, movement):
         srf = next(self._path, None)
-        return srf and self._state(1 / srf)
+        return srf and self._state(1 / srf, movement)
 
-    def _state(self, scale):
-        return State(np.ones((1, 3)), scale, np.zeros(1), np.zeros(1))
+    def _state(self, scale, slip_m=1 / 32):
+        return State(np.array([[0, slip_m, 0]]), scale, np.zeros(1), np.zeros(1))
 
 
 @pytest.mark.parametrize(
@@ -35,6 +35,7 @@ class Block:
         pytest.param([1.2, 1.3, 1.3, 1.3], 0.9, None, None, id="jammed"),
         pytest.param([1.2, 1.24, 1.24, 1.24], 1.2, True, 1.2, id="slightly jammed"),
         pytest.param([1.1, 1.2], 1.25, True, None, id="still rising"),
+        pytest.param([0.95, 0.96, 0.97, 0.98, 0.99, 1.0, 1.01, 1.02], 1.1, False, 0.99, id="creeping"),
         pytest.param([1.0001, 0.9998, 0.9998, 0.9998], 1.0, True, 1.0, id="at its limit"),
     ],
 )
