@@ -168,10 +168,8 @@ def reduce_strength(
         srfs = [1 / state.scale for state in path]
         peak = int(np.argmax(srfs))
         is_level = len(path) > 3 and max(srfs[-3:]) - min(srfs[-3:]) < LEVEL * srfs[-1]
-        if peak == len(path) - 1 and _slip(model, state) > 1 and srfs[-1] < (1 + CREEP) * srfs[-2]:
-            slips = np.log([_slip(model, each) for each in path[-2:]])
-            if slips[1] - slips[0] > np.log(1.5):
-                srfs[-1], is_level = float(np.interp(0, slips, srfs[-2:])), True
+        if not is_level and peak == len(path) - 1 and (crept := _creeping_srf(model, path)):
+            srfs[-1], is_level = crept, True
         if is_level or srfs[-1] < 0.98 * min(srfs[peak], rigid_factor):
             is_past_rigid = srfs[-1] < (1 - 2 * LEVEL) * rigid_factor
             srf = min(srfs[peak], rigid_factor) if is_past_rigid else srfs[-1]
@@ -184,6 +182,21 @@ def reduce_strength(
         # Still falling from a peak, towards a level that the path did not reach.
         return Reduction(low, max(low * (1 + LEVEL), 1 / path[-1].scale), path[-1], path[-2])
     return collapse._replace(low=low)
+
+
+def _creeping_srf(model: Equilibria, path: list[State]) -> float | None:
+    """The SRF at the largest slip, if the path has passed that with gains that are not dying away.
+
+    On the way to a true level, each doubling gains half as much as the last.
+    """
+    if len(path) < 3 or _slip(model, path[-2]) <= 1:
+        return None
+    slips = np.log([_slip(model, state) for state in path])
+    srfs = np.array([1 / state.scale for state in path])
+    before, last = np.diff(srfs[-3:]) / np.maximum(np.diff(slips[-3:]), 0.1) * np.log(2) / srfs[-1]
+    if max(0.75 * before, LEVEL) < last < CREEP:
+        return float(np.interp(0, np.maximum.accumulate(slips), srfs))
+    return None
 
 
 def _slip_path(model: Equilibria, state: State) -> Iterator[State]:

@@ -36,6 +36,9 @@ class Block:
         pytest.param([1.2, 1.24, 1.24, 1.24], 1.2, True, 1.2, id="slightly jammed"),
         pytest.param([1.1, 1.2], 1.25, True, None, id="still rising"),
         pytest.param([0.95, 0.96, 0.97, 0.98, 0.99, 1.0, 1.01, 1.02], 1.1, False, 0.99, id="creeping"),
+        pytest.param(
+            [1.2 - 0.32 / 2**n for n in range(1, 14)], 1.2, True, 1.2 - 0.32 / 2**10, id="levelling late"
+        ),
         pytest.param([1.0001, 0.9998, 0.9998, 0.9998], 1.0, True, 1.0, id="at its limit"),
     ],
 )

@@ -141,3 +141,12 @@ def test_a_solver_that_is_simply_off_is_not_explained_away(monkeypatch, tmp_path
     monkeypatch.setattr("backanalysis.api.verification.solve_once", biased)
     (tmp_path / "cases.json").write_text(json.dumps({"cases": [saturated_wedge()]}))
     assert not backanalysis.verify(tmp_path / "cases.json", solver="fe")[0].ok
+
+
+def test_finite_elements_meet_the_published_cases(shared):
+    results = backanalysis.verify(shared("verification/cases.json"), solver="fe")
+    assert [result.name for result in results if not result.ok] == []
+    assert {result.name for result in results if result.explained} == {
+        "wyllie_mah_saturated",
+        "priest_one_plane",
+    }
