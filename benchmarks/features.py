@@ -22,7 +22,7 @@ from benchmarks.random_wedges import random_wedge
 from benchmarks.screening_speed import write_pit
 
 # Unknowns grow more slowly than the cube of the mesh size, which is fine only at the block.
-TENFOLD_MESH = 4.2
+TENFOLD_MESH = 3.7
 
 
 def write_cases(folder, seed, tenfold):
@@ -105,6 +105,7 @@ def main():
                     way(*call)
                     row = rows.setdefault(feature, [size.replace("unknowns", f"{unknowns:,} unknowns")])
                     row.append(f"{time.perf_counter() - started:.2f}")
+                    print(f"{feature}, {way.__name__}: {row[-1]} s", file=sys.stderr)
     print("| Feature | Usual size | Command, s | Python, s | Command, tenfold | Python, tenfold |")
     print("| --- " * 6 + "|")
     for feature, row in rows.items():
