@@ -83,11 +83,6 @@ class JointSet(Table):
     def has_bridges(self) -> bool:
         return bool(self.bridge_fraction or self.bridge_cohesion_kpa or self.bridge_friction_deg)
 
-    @property
-    def is_mohr_coulomb(self) -> bool:
-        """Whether `friction_deg` and `cohesion_kpa` are the whole of its strength."""
-        return not (self.is_barton_bandis or self.has_residual or self.has_bridges)
-
     def missing_keys(self, elastic: bool) -> list[str]:
         needed = ["friction_deg", "cohesion_kpa"]
         if self.is_barton_bandis:

@@ -93,7 +93,7 @@ class Engine:
         )
         self._field_under = SpanCache(reference.field_under, slice(None))
         self._field_of = SpanCache(reference.field_of, reference.unknowns)
-        size_m = float(np.ptp(space.mesh.nodes, axis=0).max())
+        size_m = space.mesh.size_m
         softest = min(rock.young_modulus_kpa for rock in rocks) / size_m
         self._model = Factorised(
             space,

@@ -44,6 +44,11 @@ class QuadraticMesh:
     def unknowns(self) -> int:
         return int(np.count_nonzero(~self.held))
 
+    @property
+    def size_m(self) -> float:
+        """The model's longest side."""
+        return float(np.ptp(self.nodes, axis=0).max())
+
 
 def quadratic_mesh(mesh: BlockMesh) -> QuadraticMesh:
     point_count = len(mesh.points)

@@ -34,7 +34,7 @@ class Solution(NamedTuple):
 class Reader:
     def __init__(self, model: SlopeModel, mesh: QuadraticMesh) -> None:
         self._model, self._mesh = model, mesh
-        self._largest_displacement_m = LARGEST_DISPLACEMENT * np.ptp(mesh.nodes, axis=0).max()
+        self._largest_displacement_m = LARGEST_DISPLACEMENT * mesh.size_m
         self._probes = {name: self._probe(point) for name, point in model.points.items()}
 
     def outcome(self, trial: Trial, solution: Solution) -> Outcome:

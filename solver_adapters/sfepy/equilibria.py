@@ -69,7 +69,7 @@ class JointedRock:
         self._unknown_block = (np.repeat(mesh.node_block, 3) @ to_nodes).astype(int)
         self._block_contacts = (blocks[:, :, None] == mesh.node_block[contacts.nodes]).any(axis=2)
         loose = self._block_contacts[self._rigid_blocks.any(axis=1)] * contacts.areas
-        self.size_m = float(np.ptp(mesh.nodes, axis=0).max())
+        self.size_m = mesh.size_m
         self.slip_weights = (loose / loose.sum(axis=1, keepdims=True)).sum(axis=0)
 
     def hold(self, scale: float, tether: float, start: State | None, rough: bool) -> State | None:
