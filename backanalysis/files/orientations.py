@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backanalysis.errors import InputError
-from backanalysis.events import Note, emit
 from backanalysis.files import cells, compass
+from backanalysis.files.layout import header_key
 from backanalysis.files.sheets import read_text
-from backanalysis.files.tables import Table, header_key, read_table
+from backanalysis.files.tables import Table, read_table
 
 MAX_PLANES = 200_000
 
@@ -65,11 +65,10 @@ def read_orientations(
     dip, direction, used = _planes(angles, chosen)
     if convention and used in CONVENTIONS and used != convention:
         raise InputError(f"{path}: its headers mean {used}, but the convention given is {convention}")
-    overturned = (dip < 0) | (dip > 90)
-    dip, direction = np.minimum(np.abs(dip), 180 - dip), direction + declination + 180 * overturned
     applied = f"declination of {declination:+g}° added" if declination else "no declination added"
     quantity = _quantity(table, len(angles))
-    return Orientations(dip, direction % 360, quantity, tuple(angles.lines), f"{used}, {applied}")
+    direction = (direction + declination) % 360
+    return Orientations(dip, direction, quantity, tuple(angles.lines), f"{used}, {applied}")
 
 
 def _spellings(name: str) -> tuple[str, ...]:
@@ -102,8 +101,11 @@ def _with_two_columns(table: Table, convention: str | None) -> Table:
     if column is None and len(table.rows[0]) == 1:
         column = 0
     if column is not None:
-        if table.headers and header_key(table.headers[column]).startswith("dipdipdirection"):
+        key = header_key(table.headers[column]) if table.headers else ""
+        if key.startswith("dipdipdirection"):
             convention = "dip-direction"
+        elif key.startswith("strikedip") and convention in ("dip-direction", "trend-plunge"):
+            raise InputError(f"{table.source}: its headers mean strike and dip, not {convention}")
         table = replace(table, headers=(), rows=table.convert(column, _halves))
     elif table.headers:
         raise InputError(
@@ -143,7 +145,7 @@ def _planes(table: Table, convention: str | None) -> tuple[Array, Array, str]:
         return _from_strikes(table, strike, dip, direction, convention)
     trend, plunge = _find(table, TRENDS), _find(table, PLUNGES)
     if trend is not None and plunge is not None:
-        return 90 - _inclinations(table, plunge, highest=90), _azimuths(table, trend) + 180, "trend-plunge"
+        return 90 - _inclinations(table, plunge), _azimuths(table, trend) + 180, "trend-plunge"
     if dip is not None and direction is not None:
         return _inclinations(table, dip), _azimuths(table, direction), "dip-direction"
     raise InputError(
@@ -178,20 +180,20 @@ def _from_strikes(
                 "nothing says to which side of this strike the plane dips, and 'right-hand rule' is used for "
                 "both; give the convention strike-right (dip direction = strike + 90) or strike-left",
             )
-    return (
-        _within(table, dip, np.array(angles), (0, 90), (-90, 180)),
-        directions,
-        hand or "strike and lettered dip",
-    )
+    return _within_90(table, dip, np.array(angles)), directions, hand or "strike and lettered dip"
 
 
-def _inclinations(table: Table, column: int, highest: float = 180) -> Array:
-    angles = table.numbers(column)
-    if np.mean(angles > 90) > 0.25:
-        raise table.error(
-            int(np.argmax(angles > 90)), column, "many values pass 90; are the columns swapped?"
-        )
-    return _within(table, column, angles, (0, 90), (-90, highest))
+def _inclinations(table: Table, column: int) -> Array:
+    return _within_90(table, column, table.numbers(column))
+
+
+def _within_90(table: Table, column: int, angles: Array) -> Array:
+    """A minus sign means "downwards" in some programs and "the other way" in others, so none is read."""
+    if (wild := np.flatnonzero((angles < 0) | (angles > 90))).size:
+        hint = "; are the columns swapped?" if np.mean(angles > 90) > 0.25 else ""
+        cause = f"{angles[wild[0]]:g} is outside 0 to 90 ({wild.size:,} in all){hint}"
+        raise table.error(wild[0], column, cause)
+    return angles
 
 
 def _azimuths(table: Table, column: int) -> Array:
@@ -199,17 +201,8 @@ def _azimuths(table: Table, column: int) -> Array:
         angles = table.numbers(column)
     else:
         angles = np.array(table.convert(column, lambda cell: compass.bearing(cells.text(cell))))
-    return _within(table, column, angles, (0, 360), (-360, 720))
-
-
-def _within(
-    table: Table, column: int, angles: Array, usual: tuple[int, int], limits: tuple[float, float]
-) -> Array:
-    if (wild := np.flatnonzero((angles < limits[0]) | (angles > limits[1]))).size:
-        raise table.error(wild[0], column, f"{angles[wild[0]]:g} is outside {usual[0]} to {usual[1]}")
-    if (odd := np.flatnonzero((angles < usual[0]) | (angles > usual[1]))).size:
-        cause = f"{angles[odd[0]]:g} is outside {usual[0]} to {usual[1]}, and is read as Dips would read it"
-        emit(Note(f"{table.error(odd[0], column, cause)} ({odd.size} in all)", warning=True))
+    if (wild := np.flatnonzero((angles < -180) | (angles > 360))).size:  # Some programs count from -180.
+        raise table.error(wild[0], column, f"{angles[wild[0]]:g} is outside 0 to 360 ({wild.size:,} in all)")
     return angles
 
 

@@ -3,6 +3,8 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +13,20 @@ from numpy.typing import NDArray
 
 from backanalysis.errors import InputError
 from backanalysis.events import Note, emit
+from backanalysis.files.layout import header_key
 from backanalysis.files.tables import Table, read_table
 
 MAX_READINGS = 1_000_000
+MAX_STEP_M = 20.0  # No prism survives more between two readings.
 METRES_PER_UNIT = {"m": 1.0, "mm": 0.001, "cm": 0.01, "ft": 0.3048}
 TIMES = ("timestamp_local", "timestamp", "datetime", "date", "time")
 NAMES = ("prism", "prism_id", "prism_name", "point", "point_id", "target")
+LOOSE_NAMES = ("name", "id", "pointname", "targetid", "targetname", "marker")
 MOVEMENTS = ("movement_3d", "displacement_3d", "total_movement", "movement", "displacement")
 AXES = (("easting", "east", "x"), ("northing", "north", "y"), ("elevation", "rl", "height", "z"))
 CHANGES = (("de", "deast", "dx"), ("dn", "dnorth", "dy"), ("dz", "dh", "drl", "dup"))
+_READINGS = tuple(chain(MOVEMENTS, *AXES, *CHANGES))
+_HEADERS = (*TIMES, *NAMES, *(f"{name}_{unit}" for name in _READINGS for unit in ("", *METRES_PER_UNIT)))
 
 
 @dataclass(frozen=True)
@@ -56,16 +63,30 @@ class Prism:
 
 
 def read_prism(path: Path, name: str | None = None) -> Prism:
-    """`name` picks one prism from a file that has a column of names."""
-    table = _one_prism(read_table(path, TIMES + NAMES, MAX_READINGS), name)
+    """`name` picks one prism from a file that has a column of names, or a sheet for each."""
+    table = _one_prism(read_table(path, _HEADERS, MAX_READINGS, sheet=name), name)
     readings, times = _readings(table), _times(table)
     usable = np.flatnonzero(np.isfinite(readings).all(axis=1)).tolist()
     if not usable:
         raise InputError(f"{table.source}: no row holds a whole reading")
     if missed := len(table) - len(usable):
         emit(Note(f"{table.source}: left out {missed} rows with a missing reading", warning=True))
+    if times[0] > times[-1]:  # Newest first, as readings that share a date then are too.
+        usable.reverse()
     usable.sort(key=times.__getitem__)
-    return Prism(table.source, tuple(times[row] for row in usable), readings[usable])
+    prism = Prism(table.source, tuple(times[row] for row in usable), readings[usable])
+    _refuse_jumps(prism, [table.lines[row] for row in usable])
+    return prism
+
+
+def _refuse_jumps(prism: Prism, lines: list[int]) -> None:
+    steps = np.linalg.norm(np.diff(prism.readings_m, axis=0), axis=1)
+    if (jumps := np.flatnonzero(steps > MAX_STEP_M)).size:
+        at = jumps[0]
+        raise InputError(
+            f"{prism.source}, lines {lines[at]} and {lines[at + 1]}: a jump of {steps[at]:,.0f} m; "
+            "leave a missed reading empty, and name different prisms in a column called prism"
+        )
 
 
 def _moment(day: date, default: time) -> datetime:
@@ -74,32 +95,53 @@ def _moment(day: date, default: time) -> datetime:
 
 def _times(table: Table) -> list[datetime]:
     column, clock = table.require(*TIMES), table.find("time")
-    times = [moment.replace(tzinfo=None) for moment in table.times(column)]
+    times = table.times(column)
     if clock is None or clock == column:
         return times
     clocks = table.convert(clock, lambda cell: _time_of_day(str(cell)))
     return [datetime.combine(day, of_day) for day, of_day in zip(times, clocks, strict=True)]
 
 
+@lru_cache(maxsize=2000)
 def _time_of_day(text: str) -> time:
     from dateutil.parser import parse
 
     if ":" in text:
         with suppress(ValueError, OverflowError):
-            return parse(text).time()
+            return parse(text, ignoretz=True).time()
     raise ValueError(f"{text!r:.60} is not a time of day, such as 14:30")
 
 
 def _one_prism(table: Table, name: str | None) -> Table:
-    column = table.find(*NAMES)
+    column = _name_column(table, name)
     if column is None or not len(table):
         return table
     names = table.texts(column)
+    if "" in names:
+        raise table.error(names.index(""), column, "the prism's name is missing; give it on every row")
     known = sorted(set(names))
-    if name not in known and (name is not None or len(known) > 1):
-        raise InputError(f"{table.source}: no prism is called {name!r}; it holds {', '.join(known):.300}")
-    own = [row for row, found in enumerate(names) if name in (found, None)]
+    # One prism may be typed as P1 and as p1, or else those are two; only the user knows which.
+    alike = known if name is None else [each for each in known if _same_name(each, name)]
+    if len(alike) != 1:
+        cause = f"{'several prisms fit' if alike else 'no prism is called'} {name!r}"
+        raise InputError(f"{table.source}: {cause}; it holds {', '.join(known):.300}")
+    own = [row for row, found in enumerate(names) if found == alike[0]]
     return replace(table, rows=[table.rows[row] for row in own], lines=[table.lines[row] for row in own])
+
+
+def _same_name(first: str, second: str) -> bool:
+    return first.casefold().replace(" ", "") == second.casefold().replace(" ", "")
+
+
+def _name_column(table: Table, name: str | None) -> int | None:
+    """The column with a usual header or, failing that, any column of text that holds the name."""
+    if (column := table.find(*NAMES)) is not None:
+        return column
+    texts = [column for column in range(len(table.headers)) if not table.is_numeric(column)]
+    for column in texts if name else ():
+        if any(_same_name(each, str(name)) for each in set(table.texts(column))):
+            return column
+    return next((column for column in texts if header_key(table.headers[column]) in LOOSE_NAMES), None)
 
 
 def _readings(table: Table) -> NDArray[Any]:

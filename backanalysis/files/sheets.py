@@ -1,11 +1,8 @@
-"""The numbered rows of a delimited text file or a workbook, before any of them is taken for a header."""
+"""The numbered rows of a text file, before any is taken for a header, and the limits of any table."""
 
 import csv
 import io
-import zipfile
-import zlib
 from collections import Counter
-from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
@@ -13,24 +10,9 @@ from backanalysis.errors import InputError
 from backanalysis.files.cells import Cell, looks_numeric
 
 MAX_BYTES = 100_000_000
-MAX_UNPACKED_BYTES = 300_000_000
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 2_000
 SEPARATORS = "\t;|,"
-WORKBOOKS = (".xlsx", ".xlsm")
-
-# What zipfile and openpyxl raise, between them, on a damaged workbook.
-_DAMAGED = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    OSError,
-    RuntimeError,
-    LookupError,
-    ValueError,
-    TypeError,
-    SyntaxError,
-)
 
 Row = tuple[int, list[Cell]]
 
@@ -54,7 +36,7 @@ def read_text(path: Path) -> str:
         raise InputError(f'{path}: the encoding is not UTF-8; save it as "CSV UTF-8" or as xlsx') from None
 
 
-def _check_length(path: Path, count: int, max_rows: int) -> None:
+def check_length(path: Path, count: int, max_rows: int) -> None:
     if count > max_rows:
         raise InputError(f"{path}: longer than the limit of {max_rows:,} rows for this kind of table")
 
@@ -62,7 +44,7 @@ def _check_length(path: Path, count: int, max_rows: int) -> None:
 def text_rows(path: Path, max_rows: int) -> tuple[list[Row], str]:
     """The rows that hold anything, and the separator between their cells."""
     content = read_text(path)
-    _check_length(path, content.count("\n"), max_rows)
+    check_length(path, content.count("\n"), max_rows)
     separator = _separator(content)
     if separator == " ":
         content = content.replace("\t", " ")
@@ -70,7 +52,7 @@ def text_rows(path: Path, max_rows: int) -> tuple[list[Row], str]:
     rows, line = [], 1
     try:
         for cells in reader:
-            rows.append((line, _trimmed([cell.strip() for cell in cells])))
+            rows.append((line, trimmed([cell.strip() for cell in cells])))
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: {error}; check its quotation marks") from None
@@ -95,40 +77,7 @@ def _separator(content: str) -> str:
     return " " if spaced > agreeing(best) else best
 
 
-def workbook_rows(path: Path, max_rows: int) -> dict[str, list[Row]]:
-    """The rows of each visible sheet that holds anything."""
-    from openpyxl import load_workbook
-
-    check_size(path)
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-                raise InputError(f"{path}: unpacks past the limit of {MAX_UNPACKED_BYTES // 10**6} MB")
-        with path.open("rb") as file:
-            sheets = {}
-            for sheet in load_workbook(file, read_only=True, data_only=True).worksheets:
-                sheet.reset_dimensions()  # Programs other than Excel often record a wrong extent.
-                numbered = enumerate(sheet.iter_rows(values_only=True), start=1)
-                rows = ((line, _trimmed(list(map(_cell, cells[:MAX_COLUMNS])))) for line, cells in numbered)
-                if sheet.sheet_state != "visible":
-                    continue
-                if filled := list(islice((row for row in rows if row[1]), max_rows + 1)):
-                    _check_length(path, len(filled), max_rows)
-                    sheets[sheet.title] = filled
-            return sheets
-    except _DAMAGED as error:
-        raise InputError(f"{path}: not a readable xlsx workbook ({error}); save it again") from None
-
-
-def _cell(value: object) -> Cell:
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        return float(value)
-    if isinstance(value, datetime):
-        return value
-    return "" if value is None else str(value).strip()
-
-
-def _trimmed(cells: list[Cell]) -> list[Cell]:
+def trimmed(cells: list[Cell]) -> list[Cell]:
     while cells and cells[-1] == "":
         cells.pop()
     return cells

@@ -60,9 +60,13 @@ def test_the_dip_letter_chooses_the_side(read):
     assert read("N15E/65W\nN 10 W/20W\nE30N/5N\n").dip_direction.tolist() == [285, 260, 330]
 
 
-def test_pairs_out_of_range_are_read_as_dips_reads_them(read):
-    planes = read("dip,dip direction\n-35,400\n")
-    assert (planes.dip[0], planes.dip_direction[0]) == (35, 220)
+def test_azimuths_may_count_from_minus_180(read):
+    assert read("dip,dip direction\n35,-140\n").dip_direction.tolist() == [220]
+
+
+def test_closing_statistics_are_no_planes_but_a_mapper_called_max_is(read):
+    assert len(read("id,dip,dd\n1,30,90\n2,40,80\nMean,35,85\nSt. dev.,7,7\nMax,40,90\n\nEnd\n").dip) == 2
+    assert len(read("by,dip,dd\nMax,30,90\nMax,40,80\n").dip) == 2
 
 
 def test_declination_is_added_to_every_azimuth(read):
@@ -91,6 +95,9 @@ def test_an_old_text_file_brings_its_format_declination_and_quantities(read):
         ("strike,dip\n90,45E\n", "line 2.*along its strike"),
         ("dip,dip direction\n105,65\n135,61\n", "swapped"),
         ("dip,dip direction\n45,999\n", "line 2, column 'dip direction': 999 is outside"),
+        ("dip,dip direction\n45,450\n", "450 is outside 0 to 360"),
+        ("dip,dip direction\n-45,105\n-60,230\n", "line 2, column 'dip': -45 is outside 0 to 90"),
+        ("strike right,dip\n15,65\n15,60\n15,62\n20,61\n20,165\n", "line 6.*165 is outside 0 to 90"),
         ("dip,dip direction\n45,SE\n", "not a bearing"),
         ("dip,dip direction,quantity\n45,10,0.5\n", "not a count"),
         ("dip,dip direction\n", "has 0 planes"),
@@ -105,3 +112,5 @@ def test_doubtful_sheets_are_refused_with_the_cause(read, text, message):
 def test_a_convention_that_contradicts_the_headers_is_refused(read):
     with pytest.raises(InputError, match="headers mean strike-left"):
         read("Strike (Left),Dip\n195,65\n", convention="strike-right")
+    with pytest.raises(InputError, match="headers mean strike and dip"):
+        read("Strike/Dip\n195/65\n", convention="dip-direction")

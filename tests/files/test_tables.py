@@ -12,6 +12,7 @@ from backanalysis.errors import InputError
 from backanalysis.events import listening
 from backanalysis.files import sheets
 from backanalysis.files.tables import read_table, write_table
+from backanalysis.files.workbooks import write_workbook
 
 AWKWARD = ["=1+1", "+a", "-b", "@c", "#4", "'=d", "<script>", "Störung 断层", 'a,"b";c']
 
@@ -85,6 +86,21 @@ def test_dates_are_read_only_when_the_column_shows_their_order(saved):
     assert read_table(saved("t,x\n01/02/2024,1\n02/13/2024,2\n")).times("t")[0] == datetime(2024, 1, 2)
     with pytest.raises(InputError, match="line 2, column 't'.*ambiguous"):
         read_table(saved("t,x\n01/02/2024,1\n03/02/2024,2\n")).times("t")
+
+
+def test_dates_that_a_spreadsheet_converted_only_in_part_are_refused(tmp_path):
+    write_table(path := tmp_path / "a.xlsx", ["t", "x"], [[datetime(2024, 12, 2), 1], ["13/02/2024", 2]])
+    with pytest.raises(InputError, match="line 3.*swapped day and month"):
+        read_table(path, ["t"]).times("t")
+
+
+def test_a_workbook_is_read_only_if_one_sheet_alone_holds_the_table(tmp_path):
+    path, bench = tmp_path / "a.xlsx", (["dip", "strike"], [[45, 105]])
+    write_workbook(path, {"Notes": (["dip"], [["by compass"], ["in degrees"]]), "Bench 1": bench})
+    assert read_table(path, bench[0]).numbers("strike").tolist() == [105]
+    write_workbook(path, {"Bench 1": bench, "Bench 2": bench})
+    with pytest.raises(InputError, match="'Bench 1', 'Bench 2' could each be the table"):
+        read_table(path, bench[0])
 
 
 def test_a_row_left_out_as_a_comment_is_reported(saved):
