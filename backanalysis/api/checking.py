@@ -11,7 +11,6 @@ from backanalysis.api.single_run import (
     describe_movement,
     describe_outcome,
     describe_srf,
-    describe_volume,
     solve_once,
     timed_run,
 )
@@ -23,6 +22,7 @@ from backanalysis.case.doubts import doubts, factor_span
 from backanalysis.case.rigid import Mechanism, RigidBlocks
 from backanalysis.errors import InputError, SolverError
 from backanalysis.events import Note, Progress, emit
+from backanalysis.slope.phrases import describe_volume
 from backanalysis.solver import Outcome, Trial, adapter_for
 
 MESH_SCALES = (1.5, 1.0, 2 / 3)

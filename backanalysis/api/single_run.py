@@ -11,6 +11,7 @@ from backanalysis.campaign.bracketing import solve_with_ssr
 from backanalysis.campaign.worker import crashed
 from backanalysis.case import Case
 from backanalysis.errors import BackanalysisError
+from backanalysis.slope.phrases import describe_volume
 from backanalysis.solver import Adapter, Outcome, Session, Trial, adapter_for
 
 _MOVEMENTS = {"slides": "slides", "rotates": "rotates", "lifts_off": "lifts off"}
@@ -78,10 +79,6 @@ def describe_srf(outcome: Outcome) -> str:
         return f"{outcome.srf:.3f}" + (f" (between {low:.3f} and {high:.3f})" if is_wide else "")
     bounds = [f"{word} {end:.3f}" for word, end in (("above", low), ("below", high)) if end is not None]
     return f"not established; it is {' and '.join(bounds)}" if bounds else "not established"
-
-
-def describe_volume(volume_m3: float) -> str:
-    return f"{volume_m3:,.0f}" if volume_m3 >= 100 else f"{volume_m3:.3g}"
 
 
 def describe_movement(mode: str, joints: tuple[str, ...]) -> str:

@@ -14,8 +14,6 @@ from backanalysis.case.slope_model import SlopeModel
 FAILURE_STRAIN = 1e-3
 CRACKING_SHARE = 0.5
 NOTICEABLE_CHANGE = 1e-4
-# Below these, a value that is not zero was probably meant in MPa.
-LEAST_USUAL_KPA = {"cohesion_kpa": 0.25, "residual_cohesion_kpa": 0.25, "bridge_cohesion_kpa": 50}
 
 
 def doubts(rigid: RigidBlocks, weakest: Sequence[Mechanism]) -> Iterator[str]:
@@ -25,9 +23,6 @@ def doubts(rigid: RigidBlocks, weakest: Sequence[Mechanism]) -> Iterator[str]:
     if moving and model.observed_blocks and model.observed_blocks.isdisjoint(moving):
         names = ", ".join(model.blocks[block].name for block in moving)
         yield f"The observed block is not the weakest: {names} would go first, at {weakest[0].factor:.3f}."
-    for key, parameter in model.case.parameters.items():
-        if 0 < parameter.high < LEAST_USUAL_KPA.get(key.partition(".")[2], 0):
-            yield f"{key}: {parameter.high:g} kPa is next to nothing. If it is in MPa, multiply it by 1000."
     yield from _reversed_loads(rigid)
     yield from _overstressed_rock(model, weakest)
 

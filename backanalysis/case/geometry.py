@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from backanalysis.case.geometry_layouts import lay_out, place_joints
+from backanalysis.case.geometry_layouts import lay_out
 from backanalysis.case.geometry_tables import (
     FailureTable,
     JointTable,
@@ -24,9 +24,9 @@ from backanalysis.case.geometry_tables import (
 from backanalysis.errors import InputError
 from backanalysis.files.settings import validate
 from backanalysis.slope.blocks import Locked
-from backanalysis.slope.model import Array
+from backanalysis.slope.observed import Observed
 from backanalysis.slope.planes import GeometryError
-from backanalysis.slope.rock_mass import Observed, RockMass, cut_rock
+from backanalysis.slope.rock_mass import Layout, RockMass, cut_rock
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +44,6 @@ class Geometry:
         names = (*surveys, *(joint.surface for joint in self.joints))
         return tuple(self.folder / name for name in names if name is not None)
 
-    def normals(self) -> Array:
-        """Each joint's upward unit normal."""
-        with self._naming_the_file():
-            return np.array([joint.normal for joint in place_joints(self.slope, self.joints, self.folder)])
-
     def cut(
         self,
         mesh_size_m: float | None = None,
@@ -60,9 +55,13 @@ class Geometry:
         bounding = frozenset(map(names.index, failure.joints)) if failure.joints else None
         observed = Observed(failure.block, bounding, failure.point, failure.min_volume_m3)
         with self._naming_the_file():
-            layout = lay_out(self.slope, self.joints, self.folder)
-            planes = [layout.frame.plane(normal, point) for normal, point in interfaces]
-            return cut_rock(layout, observed, planes, mesh_size_m, coarse)
+            planes = [self._layout.frame.plane(normal, point) for normal, point in interfaces]
+            return cut_rock(self._layout, observed, planes, mesh_size_m, coarse)
+
+    @cached_property
+    def _layout(self) -> Layout:
+        """Kept, since a survey is slow to read and one command may cut the slope several times."""
+        return lay_out(self.slope, self.joints, self.folder)
 
     @contextmanager
     def _naming_the_file(self) -> Iterator[None]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,9 +18,10 @@ from backanalysis.slope.orientation import format_orientation, upward_normal
 from backanalysis.slope.planes import Frame, GeometryError, Plane, best_plane
 from backanalysis.slope.rock_mass import Layout
 from backanalysis.slope.snapping import behind_buried_tips, snap_to_toes
-from backanalysis.slope.solids import Joint, Solid
+from backanalysis.slope.solids import Joint
 
 if TYPE_CHECKING:
+    from backanalysis.slope.facets import Facets
     from backanalysis.slope.survey import Section
 
 # Blocks are sought this many wall heights along, behind and below a benched wall.
@@ -140,20 +142,13 @@ def _benches(slope: BenchedSlope, placed: Sequence[PlacedJoint]) -> Layout:
     high = np.array([half_length, width + (slope.behind_crest_m or reach), height])
     toes = np.column_stack([np.zeros(slope.benches), profile[::2]])
     joints, moves = snap_to_toes([joint.in_frame(frame) for joint in placed], toes, half_length, slope.snap_m)
-
-    def trimmed(corners: Array) -> Solid:
-        spare = solids.MARGIN * np.ptp(corners, axis=0).mean()
-        least, most = corners.min(axis=0), corners.max(axis=0)
-        least[1:], most[1] = least[1:].clip(max=0), max(most[1], width)
-        return solids.benched_wall(profile, np.maximum(least - spare, low), np.minimum(most + spare, high))
-
     whole = solids.benched_wall(profile, low, high)
     return Layout(
         frame,
         whole,
         joints,
         resolved_m3=(height / 1000) ** 3,
-        trimmed=trimmed,
+        trimmed=partial(solids.trimmed_wall, profile, low, high),
         warnings=moves,
         nearly_free=behind_buried_tips(joints, toes, half_length, BURIED_SHARE * height),
     )
@@ -168,7 +163,7 @@ def _survey(slope: SurveyedSlope, placed: Sequence[PlacedJoint], folder: Path) -
     faults: list[GeometryError] = []
     for section in cut_sections(surface, slope.centre, slope.size_m, slope.view, slope.toe):
         try:
-            return _surveyed_section(slope, placed, section, after)
+            return _surveyed_section(slope, placed, section, after, surface.rounding)
         except GeometryError as fault:
             faults.append(fault)
             if not isinstance(faults[0], Overhang):
@@ -177,43 +172,55 @@ def _survey(slope: SurveyedSlope, placed: Sequence[PlacedJoint], folder: Path) -
 
 
 def _surveyed_section(
-    slope: SurveyedSlope, placed: Sequence[PlacedJoint], section: Section, after: Surface | None
+    slope: SurveyedSlope,
+    placed: Sequence[PlacedJoint],
+    section: Section,
+    after: Surface | None,
+    rounding_m: float,
 ) -> Layout:
     from backanalysis.slope.facets import simplify
     from backanalysis.slope.survey import amid_enclosed
 
     frame = section.frame
-    joints, warnings = snap_to_toes(
-        [joint.in_frame(frame) for joint in placed], section.toes, 0, slope.snap_m
-    )
+    joints, moves = snap_to_toes([joint.in_frame(frame) for joint in placed], section.toes, 0, slope.snap_m)
     facets = simplify(section, [joint.plane for joint in joints], slope.tolerance_m)
+    if rounding_m > 2 * facets.tolerance_m:
+        raise GeometryError(
+            f"slope.surface: its coordinates are rounded to {rounding_m:g} m, too coarse for a tolerance of "
+            f"{facets.tolerance_m:.2g} m; export it as DXF, or accept tolerance_m = {rounding_m / 2:g}"
+        )
     endless = [joint.plane for joint in joints if joint.outline is None]
-    seen = f", seen square on to {format_orientation(frame.axes[2])}," * bool(frame.axes[2, 2] < 1)
-    length, width = 2 * section.half_size
-    height = np.ptp(section.samples @ frame.down)
-    note = (
-        f"The section is {length:.4g} m by {width:.4g} m, and {height:.3g} m high. "
-        f"The survey{seen} was simplified to {len(facets.triangles):,} facets, "
-        f"which lie within {facets.error_m:.2g} m of it at the blocks."
-    )
-    if slope.tolerance_m and facets.error_m > 1.5 * slope.tolerance_m:
-        warnings.append(
-            f"The surface is too rough or steep in places to follow within {slope.tolerance_m:g} m."
-        )
-    if section.gaps.any():
-        place = frame.place(section.grid.reshape(-1, 3)[section.gaps.argmax()])
-        warnings.append(
-            f"The survey leaves {max(np.mean(section.gaps > 0), 0.01):.0%} of the section bare, "
-            f"away from the blocks, as at {place}. The ground there is guessed."
-        )
     failed_m3 = section.lost_volume(after, facets.near, facets.tolerance_m / 2) if after else None
     return Layout(
         frame,
         facets.solid(section),
         joints,
         resolved_m3=(2 * facets.tolerance_m) ** 3,
-        notes=[note],
-        warnings=warnings,
+        notes=[_describe_section(section, facets)],
+        warnings=[*moves, *_survey_warnings(section, facets, slope.tolerance_m)],
         failed_volume_m3=failed_m3,
         nearly_free=amid_enclosed(section, endless, facets.tolerance_m) if endless else (),
     )
+
+
+def _describe_section(section: Section, facets: Facets) -> str:
+    frame = section.frame
+    seen = f", seen square on to {format_orientation(frame.axes[2])}," * bool(frame.axes[2, 2] < 1)
+    length, width = 2 * section.half_size
+    height = np.ptp(section.samples @ frame.down)
+    return (
+        f"The section is {length:.4g} m by {width:.4g} m, and {height:.3g} m high. "
+        f"The survey{seen} was simplified to {len(facets.triangles):,} facets, "
+        f"which lie within {facets.error_m:.2g} m of it at the blocks."
+    )
+
+
+def _survey_warnings(section: Section, facets: Facets, tolerance_m: float | None) -> Iterator[str]:
+    if tolerance_m and facets.error_m > 1.5 * tolerance_m:
+        yield (f"The surface is too rough or steep in places to follow within {tolerance_m:g} m.")
+    if section.gaps.any():
+        place = section.frame.place(section.grid.reshape(-1, 3)[section.gaps.argmax()])
+        yield (
+            f"The survey leaves {max(np.mean(section.gaps > 0), 0.01):.0%} of the section bare, "
+            f"away from the blocks, as at {place}. The ground there is guessed."
+        )

@@ -39,7 +39,7 @@ class JointWater:
         if self._model == "uniform":
             return np.array([parameters.get(key, 0.0) for key in self._pressure_keys])[joints]
         if self._model == "ru":
-            return parameters["water.ru"] * (self._cover(points) @ rock_weights)
+            return parameters["water.ru"] * self._cover(points).dot(rock_weights)
         return parameters["water.unit_weight_kn_m3"] * self._head_at(parameters, points, joints)
 
     def _head_at(self, parameters: Mapping[str, float], points: Array, joints: Array) -> Array:

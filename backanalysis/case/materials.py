@@ -28,7 +28,7 @@ Coordinate = Annotated[float, Field(ge=-1e9, le=1e9, strict=True)]
 Point = tuple[Coordinate, Coordinate, Coordinate]
 Friction = Annotated[Parameter, quantity(0, 89)]
 Cohesion = Annotated[Parameter, quantity(0, 1e6)]
-Fraction = Annotated[Parameter, quantity(0, 1)]
+Fraction = Annotated[Parameter, quantity(0, 1, "it is a share, not a percentage")]
 
 _BRIDGE_KEYS = ("bridge_fraction", "bridge_cohesion_kpa", "bridge_friction_deg")
 _RESIDUAL_KEYS = ("residual_factor", "residual_friction_deg", "residual_cohesion_kpa")
@@ -114,9 +114,8 @@ class JointSet(Table):
 
 
 class RockTable(Table):
-    # The limits catch a density in kg/m3 or t/m3, and a modulus in MPa.
-    unit_weight_kn_m3: Annotated[Parameter, quantity(5, 80)] | None = None
-    young_modulus_gpa: Annotated[Parameter, quantity(1e-3, 1000)] | None = None
+    unit_weight_kn_m3: Annotated[Parameter, quantity(5, 80, "2,650 kg/m3 is 26 kN/m3")] | None = None
+    young_modulus_gpa: Annotated[Parameter, quantity(1e-3, 1000, "1,000 MPa is 1 GPa")] | None = None
     poisson_ratio: Annotated[Parameter, quantity(0, 0.49)] | None = None
     strength_mpa: float | None = Field(None, gt=0, le=1000, strict=True)
 

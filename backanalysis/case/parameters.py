@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from numbers import Real
+from typing import Any, cast
 
 from pydantic import BaseModel, PlainValidator
 
@@ -30,22 +31,22 @@ class Parameter:
         return self.low < self.high
 
 
-def checked_number(value: Any, bounds: tuple[float, float]) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float):
+def checked_number(value: Any, bounds: tuple[float, float], hint: str = "") -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
         raise ValueError(f"must be a number, or a range such as [10, 30], not {value!r:.60}")
     low, high = bounds
-    if not low <= value <= high:
+    if not low <= cast(float, value) <= high:
         allowed = f"at least {low:g}" if high == LARGEST and value < low else f"between {low:g} and {high:g}"
-        raise ValueError(f"must be {allowed}, not {value!r:.60}")
+        raise ValueError(f"must be {allowed}, not {value!r:.60}" + (f"; {hint}" if hint else ""))
     return float(value)
 
 
-def quantity(low: float = -LARGEST, high: float = LARGEST) -> PlainValidator:
+def quantity(low: float = -LARGEST, high: float = LARGEST, hint: str = "") -> PlainValidator:
     """Marks a field as a number or a `[low, high]` range that lies within these physical limits."""
 
     def read(value: Any) -> Parameter:
         ends = value if isinstance(value, list) and len(value) == 2 else [value, value]
-        first, last = (checked_number(end, (low, high)) for end in ends)
+        first, last = (checked_number(end, (low, high), hint) for end in ends)
         if first > last:
             raise ValueError(f"the range [{first:g}, {last:g}] is reversed; write [{last:g}, {first:g}]")
         return Parameter(first, last, (low, high))

@@ -145,7 +145,7 @@ def _solver_choice(table: dict[str, Any], override: str | None, source: str) -> 
 def _broken_references(case: Case) -> Iterator[str]:
     for name in case.sets:
         if name in CaseFile.model_fields:
-            yield f"sets.{name}: a set cannot take the name of a table, since their keys would clash"
+            yield f"sets.{name}: a set cannot take the name of a table, as their keys would clash; rename it"
     joints = case.geometry.joints if case.geometry else ()
     for number, joint in enumerate(joints, start=1):
         if joint.set is not None and joint.set not in case.sets:

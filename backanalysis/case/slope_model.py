@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from backanalysis.case.input_warnings import doubtful_units, idle_inputs
 from backanalysis.case.joint_water import JointWater
 from backanalysis.case.materials import KPA_PER_MPA, Point, rock_of
 from backanalysis.errors import InputError
 from backanalysis.slope.model import Array, BlockForce, Conditions, JointBehaviour
 from backanalysis.slope.orientation import line_direction
-from backanalysis.slope.overburden import Domains, Remembered, area_vectors, stress_tensors
+from backanalysis.slope.overburden import Domains, Remembered, stress_tensors
+from backanalysis.slope.planes import corner_weights, distances_to
 from backanalysis.slope.strength import NO_STRENGTH
 
 if TYPE_CHECKING:
@@ -51,10 +53,10 @@ class SlopeModel:
         self.points = {name: self._local(point) for name, point in case.points.items()}
         self.rock_tables = ("rock", *(f"domains.{name}" for name in case.domains))
         self._water = JointWater(self) if case.water else None
-        self._forced_blocks = {name: self._forced_block(name) for name in case.forces}
+        self.forced_blocks = {name: self._forced_block(name) for name in case.forces}
         self._outlines = {name: self._outline(name) for name in case.surcharges}
         self._check_placement()
-        self.warnings += self._idle_inputs()
+        self.warnings += [*doubtful_units(case), *idle_inputs(self)]
 
     def conditions(self, parameters: Mapping[str, float]) -> Conditions:
         """The materials and loads of one trial."""
@@ -66,7 +68,7 @@ class SlopeModel:
             acceleration_g=_GRAVITY_G + self._shaking(parameters),
             joint_water_kpa=partial(self._water.pressure_kpa, parameters, weights) if self._water else None,
             surcharge_kpa=partial(self._surcharge_kpa, parameters) if self._outlines else None,
-            forces=tuple(self._force(name, parameters) for name in self._forced_blocks),
+            forces=tuple(self._force(name, parameters) for name in self.forced_blocks),
             initial_stress_kpa=(
                 partial(self._initial_stress_kpa, parameters, weights) if self.case.initial_stress else None
             ),
@@ -89,6 +91,13 @@ class SlopeModel:
         loose = (number for number, block in enumerate(self.blocks) if not block.supported)
         return sorted(self.observed_blocks or loose)
 
+    def is_under(self, surcharge: str, ground_faces: Array) -> bool:
+        """Whether a surcharge rests on any of these faces."""
+        import shapely
+
+        triangles = shapely.polygons(self.mesh.points[ground_faces, :2])
+        return bool(shapely.intersects(self._polygon(surcharge), triangles).any())
+
     def _local(self, point: Point) -> Array:
         return np.asarray(point) - self.origin
 
@@ -100,7 +109,7 @@ class SlopeModel:
     def _force(self, name: str, parameters: Mapping[str, float]) -> BlockForce:
         point = self.case.forces[name].point
         force_kn = parameters[f"forces.{name}.force_kn"] * _direction(f"forces.{name}", parameters)
-        return BlockForce(self._forced_blocks[name], force_kn, None if point is None else self._local(point))
+        return BlockForce(self.forced_blocks[name], force_kn, None if point is None else self._local(point))
 
     def _surcharge_kpa(self, parameters: Mapping[str, float], points: Array) -> Array:
         pressure = np.zeros(len(points))
@@ -138,13 +147,10 @@ class SlopeModel:
     def _block_at(self, point: Point, field: str) -> int:
         """The block that holds a point, or whose exposed ground lies nearest."""
         local = self._local(point)
-        corners = self.mesh.points[self.mesh.tets]
-        edges = (corners[:, 1:] - corners[:, :1]).swapaxes(1, 2)
-        weights = np.linalg.solve(edges, (local - corners[:, 0])[..., None])[..., 0]
-        inside = np.minimum(weights.min(1), 1 - weights.sum(1))
+        inside = corner_weights(self.mesh.points[self.mesh.tets], local).min(1)
         if inside.max() > -1e-9:
             return int(self.mesh.tet_block[inside.argmax()])
-        distances = _distances(self.mesh.points[self.mesh.ground_faces], local)
+        distances = distances_to(self.mesh.points[self.mesh.ground_faces], local)
         if distances.min() > MAX_DISTANCE_FROM_ROCK_M:
             raise self._fault(field, f"lies {distances.min():.1f} m outside the modelled rock")
         return int(self.mesh.ground_face_block[distances.argmin()])
@@ -158,7 +164,7 @@ class SlopeModel:
         outline = self._polygon(name)
         if not outline.is_valid:
             raise self._fault(f"surcharges.{name}.outline", "crosses itself, or encloses no area")
-        if not _overlaps(outline, self.mesh.points[self.mesh.ground_faces, :2]):
+        if not self.is_under(name, self.mesh.ground_faces):
             raise self._fault(f"surcharges.{name}.outline", "lies outside the model")
         return Remembered(partial(_covers, outline))
 
@@ -176,34 +182,6 @@ class SlopeModel:
                 f"the ground before excavation cannot lie below the top of the model, at {top:.2f} m",
             )
 
-    def _idle_inputs(self) -> Iterator[str]:
-        """What the case states, yet cannot bear on whether a loose block fails."""
-        case, mesh = self.case, self.mesh
-        for name, joint_set in case.sets.items():
-            if name not in self.joint_sets and joint_set.orientation is None:
-                yield f"sets.{name}: no joint belongs to this set, so its values affect nothing."
-        is_loose = np.array([not block.supported for block in self.blocks])
-        for name, block in self._forced_blocks.items():
-            if not is_loose[block]:
-                yield f"forces.{name}: acts on {self.blocks[block].name}, which is not loose."
-        tops = mesh.points[mesh.ground_faces[is_loose[mesh.ground_face_block]], :2]
-        for name in case.surcharges:
-            if not _overlaps(self._polygon(name), tops):
-                yield f"surcharges.{name}: rests on no loose block."
-        lowest_m = self.origin[2] + mesh.points[mesh.tets[is_loose[mesh.tet_block]], 2].min(initial=np.inf)
-        if case.water and case.water.elevation_m and case.water.elevation_m.high <= lowest_m:
-            yield f"water.elevation_m: the loose blocks are dry; their lowest point is at {lowest_m:z.1f} m."
-        base_m, top_m = self.origin[2] + np.percentile(mesh.points[:, 2], [0, 100])
-        if (
-            case.water
-            and case.water.elevation_m
-            and case.water.elevation_m.low > top_m + (top_m - base_m) / 10
-        ):
-            yield (
-                f"water.elevation_m: lies above the top of the model, at {top_m:z.1f} m, so the joints are "
-                "full to the ground. Check its unit and datum."
-            )
-
     def _fault(self, field: str, cause: str) -> InputError:
         return InputError(f"{self.case.source}: {field}: {cause}")
 
@@ -216,20 +194,3 @@ def _covers(outline: Any, points: Array) -> Array:
     import shapely
 
     return shapely.contains_xy(outline, points[:, 0], points[:, 1])
-
-
-def _overlaps(outline: Any, triangles: Array) -> bool:
-    import shapely
-
-    return bool(shapely.intersects(outline, shapely.polygons(triangles)).any())
-
-
-def _distances(triangles: Array, point: Array) -> Array:
-    """From a point to each of (n, 3, 3) triangles."""
-    normals = area_vectors(triangles)
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
-    edges, offsets = np.roll(triangles, -1, axis=1) - triangles, point - triangles
-    along = (np.vecdot(offsets, edges) / np.vecdot(edges, edges)).clip(0, 1)
-    to_edges = np.linalg.norm(offsets - along[..., None] * edges, axis=2).min(1)
-    is_over = (np.vecdot(np.cross(edges, offsets), normals[:, None]) >= 0).all(1)
-    return np.where(is_over, np.abs(np.vecdot(offsets[:, 0], normals)), to_edges)

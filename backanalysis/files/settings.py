@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from backanalysis.errors import InputError
 
 MAX_TOML_BYTES = 2_000_000
+LISTED_FAULTS = 30
 
 
 class Table(BaseModel):
@@ -40,19 +41,21 @@ def parse_toml(text: str, source: str) -> dict[str, Any]:
     except ValueError as error:
         place = re.search(r"at line (\d+)", str(error))
         quoted = "\n    " + text.split("\n")[int(place[1]) - 1].strip()[:120] if place else ""
-        raise InputError(f"{source}: not valid TOML: {error}{quoted}") from None
+        advice = ". Write a Windows path with / or in 'single quotes'" if "\\" in quoted else ""
+        raise InputError(f"{source}: not valid TOML: {error}{advice}{quoted}") from None
     except RecursionError:
         raise InputError(f"{source}: arrays or tables are nested too deeply") from None
 
 
 def validate(schema: type[Schema], data: Mapping[str, Any], source: str, table: str = "") -> Schema:
-    """Check `data`, which stands at `table` in the file `source`, and report every fault at once."""
+    """Check `data`, which stands at `table` in the file `source`, and report its faults at once."""
     try:
         return schema.model_validate(data)
     except ValidationError as error:
-        lines = [
-            f"{source}: {_field_name(table, fault['loc'])}{_cause(schema, fault)}" for fault in error.errors()
-        ]
+        faults = error.errors()[:LISTED_FAULTS]
+        lines = [f"{source}: {_field_name(table, fault['loc'])}{_cause(schema, fault)}" for fault in faults]
+        if unlisted := error.error_count() - len(faults):
+            lines.append(f"{source}: and {unlisted:,} more faults")
         raise InputError("\n".join(lines)) from None
 
 

@@ -12,7 +12,8 @@ from backanalysis.errors import ExitCode, InputError
 from backanalysis.slope.cutting import BASE, GROUND, INTACT, ROLLER, SIDE, Pieces
 from backanalysis.slope.model import Array, BlockMesh
 from backanalysis.slope.overburden import area_vectors
-from backanalysis.slope.planes import Frame, trial_directions
+from backanalysis.slope.phrases import listed
+from backanalysis.slope.planes import CLOSES, Frame, corner_weights, trial_directions
 from backanalysis.slope.solids import Joint
 
 GONE = -1
@@ -22,6 +23,14 @@ class Locked(InputError):
     """Intact rock holds the block. That rock is elastic here, so the model can say nothing of its safety."""
 
     exit_code = ExitCode.NOT_ESTABLISHED
+
+    @classmethod
+    def beyond(cls, field: str, unfinished: Sequence[str]) -> Locked:
+        return cls(
+            f"{field}: the block is locked by the intact rock beyond the end of {listed(unfinished)}. "
+            "That rock is elastic in this model, so there is no SRF, and nothing here shows the slope to be "
+            "safe. To let it break, extend the joints and give their set a bridge_fraction"
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,10 +136,8 @@ class Assembly:
         beyond = np.column_stack([walls[:, 0].astype(int), np.full(len(walls), self.count)])
         sides = np.vstack([self.contacts[:, :2], beyond])
         normals = np.vstack([self._normals[self.contacts[:, 2]], walls[:, 1:]])
-        slides = _can_move(np.append(self.touching(BASE), True), sides, normals, _downhill(normals, down))[
-            :-1
-        ]
-        return slides & self.supported & self.touching(GROUND)
+        slides = _can_move(np.append(self.touching(BASE), True), sides, normals, _downhill(normals, down))
+        return slides[:-1] & self.supported & self.touching(GROUND)
 
     def is_open_to_edge(self, block: int, point: Array) -> bool:
         """Whether the block's ground runs unbroken from near `point` to the model's side."""
@@ -145,6 +152,14 @@ class Assembly:
             corners.merge(first, second)
         nearest = np.linalg.norm(self.pieces.points[ground].mean(axis=1) - point, axis=1).argmin()
         return not corners.subset(ground[nearest, 0]).isdisjoint(faces[is_own & (kinds == SIDE)].ravel())
+
+    def nearest_block(self, point: Array) -> tuple[int, float]:
+        """The block around a point or close to it, and about how far off that is."""
+        corners = self.pieces.points[self.pieces.tets]
+        weights = corner_weights(corners, point).clip(0)
+        nearby = np.einsum("ti,tij->tj", weights / weights.sum(axis=1, keepdims=True), corners)
+        distances = np.linalg.norm(nearby - point, axis=1)
+        return int(self.tet_block[distances.argmin()]), float(distances.min())
 
     def touching(self, kind: int) -> Array:
         return np.isin(range(self.count), self.sides[self.pieces.kinds == kind, 0])
@@ -216,7 +231,7 @@ def _downhill(normals: Array, down: Array) -> Array:
 def _can_move(is_held: Array, sides: Array, normals: Array, directions: Array) -> Array:
     """Whether each block can move in some direction: it is stuck if it pushes on one that is stuck."""
     approach = normals @ directions.T
-    pushes = np.packbits(np.vstack([approach > 1e-7, approach < -1e-7]), axis=1)
+    pushes = np.packbits(np.vstack([approach > CLOSES, approach < -CLOSES]), axis=1)
     pusher, pushed = np.vstack([sides, sides[:, ::-1]]).T
     stuck = np.packbits(np.repeat(is_held[:, None], len(directions), axis=1), axis=1)
     while (spreading := pushes & stuck[pushed] & ~stuck[pusher]).any():

@@ -56,7 +56,9 @@ class Cutter:
     def __init__(self, worker: subprocess.Popen[bytes]) -> None:
         self._worker = worker
         self._timed_out = False
-        self._reply()
+        started, cause = self._reply()
+        if not started:
+            raise SolverError(f"gmsh cannot be loaded: {cause}\nOn Debian or Ubuntu, run: {INSTALL_LINE}")
 
     def cut(self, solid: Solid, joints: Sequence[Joint], interfaces: Sequence[Plane]) -> set[int]:
         """Cut by joints and by interfaces, which part no blocks. Gives the joints that end in intact rock."""
@@ -118,25 +120,23 @@ class Cutter:
         with suppress(OSError):  # A worker that has died is reported by its missing reply.
             pickle.dump((step, arguments), self._worker.stdin)
             self._worker.stdin.flush()
-        return self._reply()
+        is_done, content = self._reply()
+        if not is_done:
+            raise GeometryError(f"joints: gmsh could not cut and mesh the rock ({content}); {_ADVICE}")
+        return content
 
-    def _reply(self) -> Any:
+    def _reply(self) -> tuple[bool, Any]:
+        """Whether the step was done, and its result or else the cause."""
         assert self._worker.stdout
         timer = threading.Timer(TIME_LIMIT_S, self._time_out)
         timer.daemon = True
         timer.start()
         try:
-            status, content = pickle.load(self._worker.stdout)
+            return pickle.load(self._worker.stdout)
         except (EOFError, pickle.UnpicklingError):
-            status = "failed"
-            content = f"no result in {TIME_LIMIT_S:g} s" if self._timed_out else "it stopped unexpectedly"
+            return False, f"no result in {TIME_LIMIT_S:g} s" if self._timed_out else "it stopped unexpectedly"
         finally:
             timer.cancel()
-        if status == "unloadable":
-            raise SolverError(f"gmsh cannot be loaded: {content}\nOn Debian or Ubuntu, run: {INSTALL_LINE}")
-        if status == "failed":
-            raise GeometryError(f"joints: gmsh could not cut and mesh the rock ({content}); {_ADVICE}")
-        return content
 
     def _time_out(self) -> None:
         self._timed_out = True
@@ -147,9 +147,11 @@ class Cutter:
 def open_cutter() -> Iterator[Cutter]:
     command = [sys.executable, "-P", str(Path(__file__).with_name("gmsh_worker.py"))]
     environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    pipe = subprocess.PIPE
+    pipe, silent = subprocess.PIPE, subprocess.DEVNULL
+    # Windows would open a console for each cut if the caller has none.
+    flags = getattr(subprocess, "CREATE_NO_WINDOW", 0)
     with subprocess.Popen(
-        command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment
+        command, stdin=pipe, stdout=pipe, stderr=silent, env=environment, creationflags=flags
     ) as worker:
         try:
             yield Cutter(worker)

@@ -107,27 +107,27 @@ def main() -> None:
     for standard in (0, 1):
         os.dup2(os.open(os.devnull, os.O_RDWR), standard)
 
-    def reply(status: str, content: Any) -> None:
-        pickle.dump((status, content), replies)
+    def reply(is_done: bool, content: Any) -> None:
+        pickle.dump((is_done, content), replies)
         replies.flush()
 
     sys.modules["numpy"] = None  # type: ignore[assignment]  # gmsh then answers in lists
     try:
         import gmsh
     except (ImportError, OSError) as error:
-        return reply("unloadable", str(error))
+        return reply(False, str(error))
     gmsh.initialize(interruptible=False, readConfigFiles=False)
     for name, value in OPTIONS.items():
         gmsh.option.setNumber(name, value)
-    reply("done", None)
+    reply(True, None)
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(pipe, requests), daemon=True).start()
     while True:
         step, arguments = requests.get()
         try:
-            reply("done", (cut if step == "cut" else mesh)(gmsh, *arguments))
+            reply(True, (cut if step == "cut" else mesh)(gmsh, *arguments))
         except Exception as error:  # gmsh raises nothing more specific
-            reply("failed", str(error))
+            reply(False, str(error))
 
 
 if __name__ == "__main__":

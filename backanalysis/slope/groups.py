@@ -14,10 +14,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from backanalysis.slope.model import Array
-from backanalysis.slope.planes import trial_directions
+from backanalysis.slope.planes import CLOSES, trial_directions
 
 MAX_GROUPS = 20_000
-_CLOSES = 1e-7
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ def movable_groups(is_loose: Sequence[bool], sides: Array, normals: Array) -> Gr
 
 def _dragged(is_loose: Sequence[bool], sides: Array, approach: Array) -> tuple[int, ...]:
     """For each block, all that must move with it; 0 if that includes supported rock."""
-    pushes = np.vstack([sides[approach > _CLOSES], sides[approach < -_CLOSES, ::-1]]).tolist()
+    pushes = np.vstack([sides[approach > CLOSES], sides[approach < -CLOSES, ::-1]]).tolist()
     dragged = [1 << block for block in range(len(is_loose))]
     changed = True
     while changed:

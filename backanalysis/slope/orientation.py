@@ -18,6 +18,9 @@ def parse_orientation(text: str) -> tuple[float, float]:
     dip, direction = float(match[1]), float(match[2])
     if dip > 90:
         raise ValueError(f"the dip comes first and lies from 0 to 90 degrees, not {dip:g}")
+    # Bearings are padded to three figures and dips are not, so this is a strike or a dip direction first.
+    if re.match(r"\d{3}", match[1]) and not re.match(r"\d{3}", match[2]):
+        raise ValueError(f'the dip comes first, as in "45/070", but {text!r} seems to start with a bearing')
     if direction > 360:
         raise ValueError(f"the dip direction lies from 0 to 360 degrees, not {direction:g}")
     return dip, direction

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -18,16 +19,17 @@ class Remembered:
     """A costly function of points. Solvers ask about the same points in every trial, so it runs once."""
 
     function: Callable[[Array], Array]
-    _answers: dict[bytes, Array] = field(default_factory=dict, init=False, repr=False)
+    _answers: deque[tuple[Array, Array]] = field(
+        default_factory=lambda: deque(maxlen=_REMEMBERED_ARRAYS), init=False, repr=False
+    )
 
     def __call__(self, points: Array) -> Array:
-        points = np.asarray(points, float)
-        key = points.tobytes()
-        if key not in self._answers:
-            if len(self._answers) == _REMEMBERED_ARRAYS:
-                del self._answers[next(iter(self._answers))]
-            self._answers[key] = self.function(points)
-        return self._answers[key]
+        for known, answer in self._answers:
+            if np.array_equal(known, points):
+                return answer
+        known = np.array(points, float)
+        self._answers.append((known, answer := self.function(known)))
+        return answer
 
 
 def area_vectors(triangles: Array) -> Array:

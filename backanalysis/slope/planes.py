@@ -10,6 +10,10 @@ from numpy.typing import ArrayLike
 
 from backanalysis.slope.model import Array
 from backanalysis.slope.orientation import line_direction, upward_normal
+from backanalysis.slope.overburden import area_vectors
+
+# A movement closes a joint if the cosine between it and the joint's normal is over this.
+CLOSES = 1e-7
 
 
 class GeometryError(ValueError):
@@ -106,6 +110,24 @@ def spread_over(triangles: Array, spacing: Array, half_size: Array | float = np.
         triangles = np.vstack([np.stack([start, middle, tip], 1), np.stack([middle, end, tip], 1)])
         source = np.tile(source[long], 2)
     return np.vstack(points), np.concatenate(sources)
+
+
+def corner_weights(corners: Array, point: Array) -> Array:
+    """A point's barycentric coordinates in each of (n, 4, 3) tetrahedra. None is negative if it is inside."""
+    edges = (corners[:, 1:] - corners[:, :1]).swapaxes(1, 2)
+    shares = np.linalg.solve(edges, (point - corners[:, 0])[..., None])[..., 0]
+    return np.column_stack([1 - shares.sum(axis=1), shares])
+
+
+def distances_to(triangles: Array, point: Array) -> Array:
+    """From a point to each of (n, 3, 3) triangles."""
+    normals = area_vectors(triangles)
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+    edges, offsets = np.roll(triangles, -1, axis=1) - triangles, point - triangles
+    along = (np.vecdot(offsets, edges) / np.vecdot(edges, edges)).clip(0, 1)
+    to_edges = np.linalg.norm(offsets - along[..., None] * edges, axis=2).min(1)
+    is_over = (np.vecdot(np.cross(edges, offsets), normals[:, None]) >= 0).all(1)
+    return np.where(is_over, np.abs(np.vecdot(offsets[:, 0], normals)), to_edges)
 
 
 def clip(polygon: Array, limits: Iterable[Plane]) -> Array:

@@ -20,7 +20,6 @@ class _Quadrature:
     """Points spread over triangles. Those of triangle k begin at `starts[k]` and weigh the same."""
 
     points: Array
-    triangle: Array
     starts: Array
     counts: Array
 
@@ -32,7 +31,7 @@ class _Quadrature:
         rules = {n: subtriangle_centres(n) for n in set(divisions.tolist())}
         points = np.vstack([rules[n] @ corners for n, corners in zip(divisions, triangles, strict=True)])
         counts = divisions**2
-        return cls(points, np.repeat(np.arange(len(counts)), counts), counts.cumsum() - counts, counts)
+        return cls(points, counts.cumsum() - counts, counts)
 
     def means(self, values: Array) -> Array:
         return np.add.reduceat(values, self.starts) / self.counts
@@ -116,8 +115,11 @@ class RigidLoads:
 
     def _water_kpa(self, conditions: Conditions) -> Array:
         assert conditions.joint_water_kpa is not None
-        joints = self._mesh.joint_face_joint[self._wet][self._on_joints.triangle]
-        return conditions.joint_water_kpa(self._on_joints.points, joints)
+        return conditions.joint_water_kpa(self._on_joints.points, self._joint_at_points)
+
+    @cached_property
+    def _joint_at_points(self) -> Array:
+        return self._mesh.joint_face_joint[self._wet].repeat(self._on_joints.counts)
 
     @cached_property
     def _on_joints(self) -> _Quadrature:

@@ -91,12 +91,23 @@ def wedge_corners(face: Array, upper: Array, joints: Array, height_m: float, to_
     if corners[2] @ face > -1e-3 * np.linalg.norm(corners[2]):
         raise GeometryError(
             "joints: no block is removable, since the joints' line of intersection does not run from the "
-            "face to the upper face: it must plunge out of the slope, less steeply than the face"
+            "face to the upper face: it must plunge out of the slope, less steeply than the face. "
+            f"{_describe_plunge(edges[2], face)} Is each orientation a dip direction, and not a strike?"
         )
     datum = corners[2 if to_apex else 0]
     if datum[2] < np.linalg.norm(datum) / MAX_WEDGE_ASPECT:
         raise GeometryError("slope.height_m: the point to which it is measured does not lie above the toe")
     return np.vstack([_TOE, corners * height_m / datum[2]])
+
+
+def _describe_plunge(line: Array, face: Array) -> str:
+    along, into, down = line * (1 if line[2] < 0 else -1) * [1, 1, -1]
+    plunge, turn = np.arctan2(down, np.hypot(along, into)), np.arctan2(abs(along), -into)
+    apparent = np.degrees(np.arctan2(np.hypot(*face[:2]) * np.cos(turn), face[2]))
+    return (
+        f"It plunges at {np.degrees(plunge):.0f} degrees, {np.degrees(turn):.0f} from the face's direction, "
+        + (f"where the face dips at {apparent:.0f}." if apparent > 0 else "so into the slope.")
+    )
 
 
 def section_corners(face: Array, upper: Array, joint: Array, height_m: float) -> Array:
@@ -153,6 +164,14 @@ def benched_wall(profile: Array, low: Array, high: Array) -> Solid:
     left, front, base, right, back, _ = box_planes(low, high)
     faces = [*strips, list(range(count)), list(range(count, 2 * count))]
     return Solid(points, faces, base, (left, right, front, back))
+
+
+def trimmed_wall(profile: Array, low: Array, high: Array, corners: Array) -> Solid:
+    """The part of `benched_wall` that holds the whole profile, and the blocks with these `corners`."""
+    spare = MARGIN * np.ptp(corners, axis=0).mean()
+    least, most = corners.min(axis=0), corners.max(axis=0)
+    least[1:], most[1] = least[1:].clip(max=0), max(most[1], profile[-1, 0])
+    return benched_wall(profile, np.maximum(least - spare, low), np.minimum(most + spare, high))
 
 
 def _joined(polygons: list[Array], tolerance: float) -> tuple[Array, list[list[int]]]:

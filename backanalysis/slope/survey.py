@@ -67,22 +67,26 @@ class Section:
     @cached_property
     def at_toe(self) -> Array:
         """The nodes around the toe, where traces meet in a point that no grid can resolve."""
-        return (np.linalg.norm(self.grid[..., None, :2] - self.toes[:, :2], axis=-1) < 2 * self.step).any(
-            axis=-1
-        )
+        distances = np.linalg.norm(self.grid[..., None, :2] - self.toes[:, :2], axis=-1)
+        return (distances < 2 * self.step).any(axis=-1)
 
     def lost_volume(self, after: Surface, near: Array, noise_m: float) -> float:
         """The largest hollow, deeper than the noise, that a later survey shows at the nodes `near`."""
-        from scipy.interpolate import griddata
-
-        later, nodes = _samples(after, self.frame, self.half_size, "slope.after"), self.grid[..., :2]
-        if replace(self, samples=later).gaps[near].any():
+        later = replace(self, samples=_samples(after, self.frame, self.half_size, "slope.after"))
+        if later.gaps[near].any():
             raise GeometryError("slope.after: the later survey does not cover the blocks")
-        first, second = (griddata(points[:, :2], points[:, 2], nodes) for points in (self.samples, later))
-        loss = np.nan_to_num(first - second)
+        loss = np.nan_to_num(self._interpolated() - later._interpolated())
         hollows, _ = ndimage.label(loss > noise_m)
         depths = ndimage.sum_labels(loss, hollows, np.setdiff1d(hollows[near], 0))
-        return float(depths.max(initial=0) * np.prod(nodes[1, 1] - nodes[0, 0]))
+        return float(depths.max(initial=0) * np.prod((self.grid[1, 1] - self.grid[0, 0])[:2]))
+
+    def _interpolated(self) -> Array:
+        """The height at each node. Only the samples nearest to nodes are joined up, as all would be slow."""
+        from scipy.interpolate import griddata
+
+        nodes = self.grid[..., :2]
+        nearest = self.samples[np.unique(self.plan.query(nodes)[1])]
+        return griddata(nearest[:, :2], nearest[:, 2], nodes)
 
 
 def cut_sections(

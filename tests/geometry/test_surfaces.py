@@ -36,6 +36,12 @@ def dxf(draw, fmt="asc", units=6):
 def faces_and_a_label(mesh, space):
     mesh.render_3dfaces(space)
     space.add_text("north wall")
+    space.add_polyline3d([(0, 0, 0), (1, 1, 1)])
+
+
+def faces_and_a_polyface(mesh, space):
+    space.add_3dface(POINTS[QUADS[0]])
+    space.add_polyface().append_faces(POINTS[QUADS[1:]].tolist())
 
 
 def windows_dxf(path):
@@ -45,6 +51,14 @@ def windows_dxf(path):
 
 def export(kind):
     return lambda path: trimesh.Trimesh(POINTS, TRIANGLES, process=False).export(path, kind)
+
+
+def obj(points, vertex="v %f %f %f", encoding="utf-8"):
+    lines = [
+        *(vertex % tuple(point) for point in points),
+        *(f"f {a + 1} {b + 1} {c + 1}" for a, b, c in TRIANGLES),
+    ]
+    return lambda path: path.write_text("\n".join(lines), encoding)
 
 
 def ply(path):
@@ -75,9 +89,11 @@ MESHES = {
     "labelled.dxf": dxf(faces_and_a_label),
     "binary.dxf": dxf(MeshBuilder.render_3dfaces, "bin"),
     "polyface.dxf": dxf(MeshBuilder.render_polyface),
+    "mixed.dxf": dxf(faces_and_a_polyface),
     "mesh.dxf": dxf(MeshBuilder.render_mesh),
     "text.stl": export("stl_ascii"),
     "wall.obj": export("obj"),
+    "notepad.obj": obj(POINTS, " v\t%f\t%f\t%f", "utf-8-sig"),
     "wall.ply": ply,
 }
 CLOUDS = {
@@ -141,6 +157,49 @@ def test_single_precision_at_utm_coordinates_is_warned_of(tmp_path):
     assert "rounded its coordinates to 0.5" in heard[0].text
 
 
+@pytest.mark.parametrize(
+    ("points", "style", "step"),
+    [
+        (POINTS, "%e", 1),
+        (POINTS, "%g", 10),
+        (POINTS, "%f", 0),
+        (POINTS.round(), "%e", 0),
+        (POINTS - UTM, "%g", 0),
+    ],
+)
+def test_the_rounding_of_short_numbers_is_measured(tmp_path, points, style, step):
+    obj(points, f"v {style} {style} {style}")(tmp_path / "wall.obj")
+    assert read_surface(tmp_path / "wall.obj").rounding == step
+
+
+def test_a_vertex_with_no_data_is_dropped_with_its_faces(tmp_path):
+    obj([[*POINTS[0, :2], -9999], *POINTS[1:]])(tmp_path / "wall.obj")
+    surface = read_surface(tmp_path / "wall.obj")
+    assert sorted(surface.points.tolist()) == sorted(POINTS[1:].tolist())
+    assert np.abs(area_vectors(surface.points[surface.triangles])[:, 2]).sum() == 20
+
+
+def test_contours_are_read_beside_spot_heights_but_a_frame_is_not(tmp_path):
+    def draw(_, space):
+        space.add_lwpolyline([(0, 1), (5, 1)], dxfattribs={"elevation": 10})
+        space.add_polyline2d([(0, 4), (5, 4)], dxfattribs={"elevation": (0, 0, 20)})
+        space.add_lwpolyline([(-9, -9), (9, -9), (9, 9)])
+        space.add_point((2, 2, 15))
+
+    dxf(draw)(tmp_path / "contours.dxf")
+    points = read_surface(tmp_path / "contours.dxf").points.tolist()
+    assert sorted(points) == [[0, 1, 10], [0, 4, 20], [2, 2, 15], [5, 1, 10], [5, 4, 20]]
+
+
+@pytest.mark.parametrize(
+    ("header", "units"), [("X (m),Y (m),Z (ft)", "ft"), ("X_m,Y_m,Z_m", "ft"), ("X_ft,Y_ft,Z_ft", "m")]
+)
+def test_headers_that_contradict_the_stated_units_are_refused(tmp_path, header, units):
+    (tmp_path / "points.csv").write_text(f"{header}\n5,5,9\n6,5,9\n5,6,8\n")
+    with pytest.raises(InputError, match="its headers"):
+        read_surface(tmp_path / "points.csv", units)
+
+
 def test_a_grid_in_web_mercator_is_refused(tmp_path):
     grid("GTiff", "EPSG:3857")(tmp_path / "web.tif")
     with pytest.raises(InputError, match="not true lengths"):
@@ -162,6 +221,7 @@ def test_a_missing_or_broken_file_is_refused_by_name(tmp_path, suffix, content):
     [
         ("1 5 5 9\n2 6 5 9\n3 5 6 8\n", "add a header row"),
         ("1007,5,5,9\n1002,6,5,9\n2040,5,6,8\n", "add a header row"),
+        ("1,5.5,5,9\n1,6.5,5,9\n2,5.5,6,8\n", "add a header row"),
         ("148.101 -22.3 210\n148.102 -22.3 240\n148.101 -22.301 260\n", "look like degrees"),
         ("5 5 9\n6 5 nan\n5 6 8\n", "not a number"),
         ("5 5 9\n6 5 oops\n5 6 8\n", "line 2"),

@@ -7,7 +7,7 @@ import trimesh
 from backanalysis.errors import InputError
 from backanalysis.slope.orientation import upward_normal
 from backanalysis.slope.overburden import ground_above
-from tests.geometry.slopes import BENCH, cut, joint
+from tests.geometry.slopes import BENCH, cut, geometry, joint
 
 FAR = np.array([512_400.0, 7_461_200.0, 310.0])
 RUN = 20 / np.tan(np.radians(70))
@@ -64,6 +64,23 @@ def test_a_design_of_huge_loose_triangles_in_feet_gives_the_same_block(tmp_path,
     rock = cut(tables, tmp_path, slope={"typed_units": "m"})
     assert "70 m by 60 m, and 20 m high" in rock.notes[0]
     assert rock.blocks[0].volume_m3 == pytest.approx(wedge_m3, rel=0.02)
+
+
+def test_a_mesh_that_is_rounded_beyond_the_tolerance_is_refused(tmp_path):
+    points = cloud(1.37) + FAR
+    (tmp_path / "wall.obj").write_text("".join("v {:e} {:e} {:e}\n".format(*point) for point in points))
+    tables = {"slope": {"surface": "wall.obj", **SECTION}, "joints": joints()}
+    with pytest.raises(InputError, match="rounded to 1 m.*tolerance_m = 0.5"):
+        cut(tables, tmp_path)
+    assert cut(tables, tmp_path, slope={"tolerance_m": 0.5}).blocks[0].removable
+
+
+def test_a_survey_is_read_once_however_often_it_is_cut(tmp_path):
+    design(tmp_path / "wall.obj")
+    wall = geometry({"slope": {"surface": "wall.obj", **SECTION}, "joints": joints()}, tmp_path)
+    first = wall.cut(coarse=True)
+    (tmp_path / "wall.obj").unlink()
+    assert np.array_equal(wall.cut(coarse=True).mesh.points, first.mesh.points)
 
 
 def test_a_vertical_face_is_modelled_from_a_tilted_view_and_named_if_seen_from_above(tmp_path):

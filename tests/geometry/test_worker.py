@@ -49,6 +49,12 @@ def test_a_missing_system_library_gives_the_install_line(fake_gmsh):
         cut(WEDGE)
 
 
+def test_a_crash_while_gmsh_loads_is_not_blamed_on_the_joints(fake_gmsh):
+    fake_gmsh("import os; os._exit(139)")
+    with pytest.raises(SolverError, match="gmsh cannot be loaded: it stopped unexpectedly"):
+        cut(WEDGE)
+
+
 def test_a_crash_in_gmsh_is_a_refusal(fake_gmsh):
     fake_gmsh(STUCK_GMSH.replace("time.sleep(300)", "os._exit(139)"))
     with pytest.raises(InputError, match="stopped unexpectedly"):

@@ -43,6 +43,26 @@ def test_conditions_are_in_kilopascals(example_text):
     assert [joint.shear_stiffness_kpa_m for joint in conditions.joints] == pytest.approx([3e4, 5e4])
 
 
+@pytest.mark.parametrize(
+    ("strength", "doubt"),
+    [
+        ("friction_deg = [0.4, 0.7]\ncohesion_kpa = 20", "a tangent or in radians"),
+        ("friction_deg = 35\ncohesion_kpa = [0, 50000]", "in Pa"),
+        ("friction_deg = 35\ncohesion_kpa = 0.02", "in MPa"),
+    ],
+)
+def test_a_doubtful_unit_is_warned_of_by_the_model_itself(section, strength, doubt):
+    (warning,) = section(strength=strength).model(coarse=True).warnings
+    assert doubt in warning
+
+
+def test_a_wedge_typed_with_strikes_is_refused_with_its_plunge(example_text):
+    text = example_text("wedge").replace("45/105", "45/015").replace("70/235", "70/145")
+    # The example's line plunges at 31 towards 158, so this one runs towards 068.
+    with pytest.raises(InputError, match="plunges at 31 degrees, 117 from the face's direction.*strike"):
+        parse(text).model()
+
+
 def test_an_outside_solver_needs_only_the_parameters_that_it_uses():
     case = parse(OUTSIDE + "[parameters]\ndilation_deg = [0, 4]")
     assert case.midpoint() == {"basal.friction_deg": 10, "parameters.dilation_deg": 2}
@@ -67,6 +87,12 @@ def test_another_solver_is_not_handed_the_options_of_the_first(example_text):
         ),
         ("[10, 30]", "[30, 10]", r"sets.basal.friction_deg: the range \[30, 10\] is reversed"),
         ("[10, 30]", "[10, 20, 30]", "sets.basal.friction_deg: must be a number, or a range"),
+        ('"45/105"', '"045/70"', "seems to start with a bearing"),
+        ('"65/185"', '"C:\\survey"', "Write a Windows path with /"),
+        ("unit_weight_kn_m3 = 25", "unit_weight_kn_m3 = 2650", "kg/m3 is 26 kN/m3"),
+        pytest.param(
+            "[rock]", "".join(f"k{n} = 1\n" for n in range(50)) + "[rock]", "and 20 more", id="many"
+        ),
         ("[10, 30]", "[10, 95]", "must be between 0 and 89, not 95"),
         ("[10, 30]", "nan", "must be between 0 and 89, not nan"),
         ("[10, 30]", "true", "must be a number"),

@@ -1,0 +1,43 @@
+"""How large the elements are on the removable blocks."""
+
+import numpy as np
+
+from backanalysis.slope.blocks import Assembly
+from backanalysis.slope.model import Array
+from backanalysis.slope.planes import GeometryError, spread_over
+
+MAX_FINE_FACES = 40_000
+# By default, about this many triangles cover the removable blocks.
+DEFAULT_FACES = 420
+FEWEST_FACES_ON_A_BLOCK = 30
+
+
+def default_size(assembly: Assembly) -> float:
+    return _size_for(assembly, DEFAULT_FACES)
+
+
+def _size_for(assembly: Assembly, faces: int) -> float:
+    """The size at which so many triangles cover the removable blocks."""
+    return float(_edge_length(assembly.areas[assembly.faces_of(assembly.removable)].sum() / faces))
+
+
+def element_sizes(assembly: Assembly, size: float) -> tuple[Array, Array]:
+    """Points all over the removable blocks, and the size of element wanted at each."""
+    fine = assembly.faces_of(assembly.removable)
+    if size < (least := _size_for(assembly, MAX_FINE_FACES)):
+        raise GeometryError(
+            f"solver.mesh_size_m: {size:g} m would put over {MAX_FINE_FACES:,} faces on the removable "
+            f"blocks, which is the limit; use {1.05 * least:.2g} m or more"
+        )
+    sides = assembly.sides[fine]
+    block_areas = np.bincount(sides.ravel() + 1, np.repeat(assembly.areas[fine], 2), assembly.count + 1)[1:]
+    own = _edge_length(block_areas / FEWEST_FACES_ON_A_BLOCK).clip(size / 3, size)
+    sizes = np.append(np.where(assembly.removable, own, size), size)[sides].min(axis=1)
+    seeds, sources = spread_over(assembly.pieces.points[assembly.pieces.faces[fine]], sizes)
+    cells = np.column_stack([(2 * seeds / sizes[sources, None]).round(), sizes[sources]])
+    kept = np.unique(cells, axis=0, return_index=True)[1]
+    return seeds[kept], sizes[sources[kept]]
+
+
+def _edge_length(triangle_area: Array) -> Array:
+    return np.sqrt(triangle_area * 4 / np.sqrt(3))
