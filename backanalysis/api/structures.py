@@ -60,7 +60,8 @@ def _write(result: Structures, source: Path, folder: Path) -> None:
     if (listing := folder / "planes_by_set.csv").resolve() == source.resolve():
         raise InputError(f"{source}: would be written over; choose another folder for the results")
     numbers = [number or None for number in result.membership.tolist()]
-    rows = zip(planes.lines, planes.dip, planes.dip_direction, planes.quantity, numbers, strict=True)
+    measured = (column.round(6).tolist() for column in (planes.dip, planes.dip_direction, planes.quantity))
+    rows = zip(planes.lines, *measured, numbers, strict=True)
     write_table(listing, ["line", "dip", "dip_direction", "quantity", "set"], rows)
     page.save_figures(folder)
     emit(Note(f"Wrote {page.write(folder / 'structures.html')}, its figures and {listing.name}"))

@@ -91,7 +91,7 @@ def _is_commented_header(row: list[Cell], expected: set[str]) -> bool:
 
 def _is_units_row(row: list[Cell]) -> bool:
     keys = [header_key(cells.text(cell)) for cell in row]
-    marks = sum(cell in ("-", "–") for cell in row) + sum(map(bool, keys))
+    marks = sum(cell in ("-", "–") for cell in row) + sum(map(len, keys))  # A lone S may be a compass point.
     return UNITS.issuperset(keys) and (marks > 1 or any("°" in str(cell) for cell in row))
 
 

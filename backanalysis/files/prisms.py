@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time
-from functools import lru_cache
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -98,11 +98,10 @@ def _times(table: Table) -> list[datetime]:
     times = table.times(column)
     if clock is None or clock == column:
         return times
-    clocks = table.convert(clock, lambda cell: _time_of_day(str(cell)))
+    clocks = table.convert(clock, cache(lambda cell: _time_of_day(str(cell))))
     return [datetime.combine(day, of_day) for day, of_day in zip(times, clocks, strict=True)]
 
 
-@lru_cache(maxsize=2000)
 def _time_of_day(text: str) -> time:
     from dateutil.parser import parse
 

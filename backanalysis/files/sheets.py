@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from itertools import islice
 from pathlib import Path
@@ -12,6 +13,7 @@ from backanalysis.files.cells import Cell, looks_numeric
 MAX_BYTES = 100_000_000
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 2_000
+MAX_CELLS = 20_000_000
 SEPARATORS = "\t;|,"
 
 Row = tuple[int, list[Cell]]
@@ -48,6 +50,10 @@ def text_rows(path: Path, max_rows: int) -> tuple[list[Row], str]:
     separator = _separator(content)
     if separator == " ":
         content = content.replace("\t", " ")
+    if _cell_count(content, separator) > MAX_CELLS:
+        raise InputError(
+            f"{path}: more than the limit of {MAX_CELLS:,} cells; remove columns that are not needed"
+        )
     reader = csv.reader(io.StringIO(content), delimiter=separator, skipinitialspace=True, strict=True)
     rows, line = [], 1
     try:
@@ -57,6 +63,12 @@ def text_rows(path: Path, max_rows: int) -> tuple[list[Row], str]:
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: {error}; check its quotation marks") from None
     return [row for row in rows if row[1]], separator
+
+
+def _cell_count(content: str, separator: str) -> int:
+    if separator == " ":  # Many spaces may part two cells.
+        return sum(1 for _ in re.finditer(r"\S+", content))
+    return content.count(separator) + content.count("\n")
 
 
 def _separator(content: str) -> str:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -104,7 +104,7 @@ class Table:
             cause = "is text among dates, so the spreadsheet may have swapped day and month in the others"
             raise self.error(typed[0], column, f"{written[typed[0]]!r} {cause}; use YYYY-MM-DD throughout")
         day_first = cells.day_comes_first(written)
-        return self.convert(column, lambda cell: cells.moment(cell, day_first))
+        return self.convert(column, cache(lambda cell: cells.moment(cell, day_first)))
 
     def convert(self, column: Column, read: Callable[[Cell], Value]) -> list[Value]:
         """Read each cell of a column, and turn a ValueError into a message with its line."""

@@ -63,7 +63,7 @@ class Structures:
             for number, found in enumerate(self.sets, start=1)
         ]
         loose = total - sum(found.count for found in self.sets)
-        lines.append(f"In no set: {loose:,} planes" if self.sets else "No set stands out from random joints")
+        lines.append(f"In no set: {loose:,}" if self.sets else "No set stands out from random joints")
         return lines + [describe_mode(mode) for mode in self.modes]
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from backanalysis.errors import InputError
-from backanalysis.files import orientations, prisms
+from backanalysis.files import orientations, prisms, sheets
 from backanalysis.files.tables import read_table, write_table
 from tests.files.test_orientations import OLD_DIPS
 from tests.files.test_prisms import TWO_PRISMS
@@ -79,6 +79,15 @@ def test_a_damaged_workbook(tmp_path_factory, place, byte):
 def test_a_file_past_its_limit_is_refused_before_it_is_parsed(damaged, read, limit):
     with pytest.raises(InputError, match=f"limit of {limit:,} rows"):
         read(damaged("long.csv", '"' + "1,2\n" * (limit + 1), []))
+
+
+@pytest.mark.parametrize("separator", [",", "   "])
+def test_a_file_of_too_many_cells_is_refused(damaged, monkeypatch, separator):
+    monkeypatch.setattr(sheets, "MAX_CELLS", 6)
+    line = separator.join("123") + "\n"
+    assert len(read_table(damaged("wide.csv", 2 * line, []))) == 2
+    with pytest.raises(InputError, match="limit of 6 cells"):
+        read_table(damaged("wide.csv", 3 * line, []))
 
 
 def test_a_workbook_past_its_limit_is_refused(tmp_path):

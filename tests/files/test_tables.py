@@ -77,6 +77,7 @@ def test_other_values_settle_what_a_separator_means(saved):
 
 def test_a_row_of_units_joins_the_headers_without_doubling_them(saved):
     assert read_table(saved("x_m,y\nm,mm\n1,2\n")).headers == ("x_m", "y mm")
+    assert read_table(saved("id,y\n,mm\n1,2\n")).headers == ("id", "y mm")
     with pytest.raises(InputError, match="line 2: the unit 'mm' contradicts"):
         read_table(saved("x_m,y\nmm,mm\n1,2\n"))
 
