@@ -27,31 +27,15 @@ def write_report(folder: Folder) -> Path:
 def export(folder: Folder, out: Folder | None = None, formats: Iterable[str] = FORMATS) -> list[Path]:
     """Write tables, the report's figures and meshes for ParaView, by default in the folder's export/."""
     from backanalysis.campaign.view import open_campaign
-    from backanalysis.files.tables import FOR_EXCEL, write_table, write_workbook
-    from backanalysis.report.campaign.document import campaign_report, current_posterior
-    from backanalysis.report.campaign.exports import refuse_to_overwrite, tables, write_meshes
+    from backanalysis.report.campaign.exports import export_campaign
 
     wanted = {each.lower() for each in formats}
     if unknown := wanted.difference(FORMATS):
         raise InputError(
             f"format: cannot export {', '.join(sorted(unknown))}; choose from {', '.join(FORMATS)}"
         )
-    campaign, target = open_campaign(Path(folder)), Path(folder, "export") if out is None else Path(out)
-    sheets, written = tables(campaign, current_posterior(campaign)), []
-    if "csv" in wanted:
-        if out is not None:
-            refuse_to_overwrite(target, sheets)
-        for name, sheet in sheets.items():
-            written.append(target / f"{name}.csv")
-            write_table(written[-1], *sheet, encoding=FOR_EXCEL)
-    if "xlsx" in wanted:
-        written.append(target / "campaign.xlsx")
-        write_workbook(written[-1], sheets)
-    if pictures := sorted(wanted & {"png", "svg"}):
-        written += campaign_report(campaign).save_figures(target / "figures", pictures)
-    if "vtu" in wanted:
-        written += write_meshes(campaign, target)
-    return written
+    target = Path(folder, "export") if out is None else Path(out)
+    return export_campaign(open_campaign(Path(folder)), target, wanted)
 
 
 def watch(folder: Folder, interval_s: float = 1.0) -> Iterator[dict[str, Any]]:

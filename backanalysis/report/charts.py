@@ -319,7 +319,8 @@ class Picture:
 def base_layout(height: int) -> Spec:
     legend = {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom", "traceorder": "normal"}
     font = {"family": FONT, "size": 12, "color": INK}
-    return {"height": height, "font": font, "legend": legend, "showlegend": True, "hovermode": "closest"}
+    tools = {"hovermode": "closest", "modebar": {"orientation": "v"}}  # Lying flat, it would hide the legend.
+    return {"height": height, "font": font, "legend": legend, "showlegend": True, **tools}
 
 
 def draw_legend(figure: Figure, named: Sequence[tuple[Any, str]]) -> None:

@@ -46,7 +46,6 @@ class Model(Protocol):
 def write_model_page(model: Model, path: Path, title: str = "", notes: Sequence[str] = ()) -> Path:
     """A page with rotatable views, or one picture if `path` ends in .png or .svg."""
     if path.suffix.lower() in (".png", ".svg"):
-        path.parent.mkdir(parents=True, exist_ok=True)
         blocks_figure(model).save(path)
         return path
     parts: list[Part] = [Bullets(notes)] if notes else []

@@ -8,7 +8,8 @@ import io
 import math
 import re
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata, resources, util
@@ -31,6 +32,8 @@ _STYLE: Any = {
     "text.parse_math": False,
     "text.color": INK,
     "font.size": 9,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
@@ -115,10 +118,10 @@ class Figure:
                 if axis.get_scale() == "log":  # The usual labels are mathtext, which is switched off.
                     axis.set_major_formatter("{x:g}")
                     axis.set_minor_formatter(LogFormatter())
-            figure.draw_without_rendering()  # Axes of fixed aspect need two passes of layout, and no more.
+            _fix_layout(figure)
             for target in targets:
-                figure.savefig(target)
-                figure.set_layout_engine("none")
+                with replacing(target) if isinstance(target, Path) else nullcontext(target) as place:
+                    figure.savefig(place)
 
     def image(self) -> str | None:
         """A data address for a picture, or None for a drawing that the browser makes."""
@@ -126,6 +129,14 @@ class Figure:
             return None
         self.save(buffer := io.BytesIO(), dpi=150)
         return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+def _fix_layout(figure: Any) -> None:
+    """Lay a matplotlib figure out for good. While it has a layout engine, each save draws it twice."""
+    has_fixed_aspect = any(axes.get_aspect() != "auto" for axes in figure.axes)
+    for _ in range(1 + has_fixed_aspect):
+        figure.get_layout_engine().execute(figure)
+    figure.set_layout_engine(None)
 
 
 Part = str | Callout | Bullets | Tiles | Facts | Grid | Code | Figure
@@ -181,14 +192,9 @@ class Page:
             temporary.write_bytes(self.html().encode(errors="replace"))
         return path
 
-    def save_figures(self, folder: Path, formats: Iterable[str] = ("png", "svg")) -> list[Path]:
-        folder.mkdir(parents=True, exist_ok=True)
-        suffixes, saved = tuple(formats), []
+    def save_figures(self, folder: Path) -> None:
         for figure in self.figures:
-            paths = [folder / f"{figure.name}.{suffix}" for suffix in suffixes]
-            figure.save(*paths)
-            saved += paths
-        return saved
+            figure.save(folder / f"{figure.name}.png", folder / f"{figure.name}.svg")
 
 
 def shown(value: Any) -> str:

@@ -133,10 +133,8 @@ class Scene:
 
     def draw(self, figure: Figure) -> None:
         from matplotlib.cm import ScalarMappable
-        from matplotlib.collections import LineCollection
         from matplotlib.colors import ListedColormap, Normalize
         from matplotlib.patches import Patch
-        from scipy.ndimage import minimum_filter
 
         frame = self._frame()
         seen = np.concatenate([surface.points for surface in self.surfaces]) @ frame.T
@@ -154,15 +152,9 @@ class Scene:
             origin="lower",
             extent=(-pixel / 2, (columns - 0.5) * pixel, -pixel / 2, (rows - 0.5) * pixel),
         )
-        behind = pixel * (minimum_filter(nearness, 3) - 1)  # A line on a surface must not be hidden by it.
         for edges in self.edges:
-            pieces = _shortened(edges.segments @ frame.T - corner, 5 * pixel)
-            middles = pieces.mean(axis=1)
-            column, row = np.rint(middles[:, :2] / pixel).astype(int).clip(0, [columns - 1, rows - 1]).T
-            shown: Any = pieces[middles[:, 2] >= behind[row, column], :, :2]
-            axes.add_collection(
-                LineCollection(shown, color=edges.colour, lw=0.3 * edges.width, capstyle="round")
-            )
+            shown = pixel * _unhidden((edges.segments @ frame.T - corner) / pixel, nearness)
+            axes.plot(*_one_path(shown).T, color=edges.colour, lw=0.3 * edges.width, solid_capstyle="round")
         for text, point in self.labels:
             x, y, _ = frame @ point - corner
             axes.annotate(text, (x, y), (0, 22), textcoords="offset points", ha="center", size=8, **_TAG)
@@ -209,11 +201,28 @@ def _packed(values: Array, dtype: str) -> Spec:
     return {"dtype": dtype, "bdata": base64.b64encode(values.astype(f"<{dtype}").tobytes()).decode()}
 
 
+def _one_path(segments: Array) -> Array:
+    """The ends of each segment in turn, with a gap after each."""
+    return np.pad(segments, [(0, 0), (0, 1), (0, 0)], constant_values=np.nan).reshape(-1, segments.shape[2])
+
+
 def _lines(edges: Edges) -> Spec:
-    path = np.concatenate([edges.segments, np.full((len(edges.segments), 1, 3), np.nan)], axis=1)
-    lines: Spec = {key: _packed(path[:, :, axis], "f4") for axis, key in enumerate("xyz")}
+    path = _one_path(edges.segments)
+    lines: Spec = {key: _packed(column, "f4") for key, column in zip("xyz", path.T, strict=True)}
     lines |= {"type": "scatter3d", "mode": "lines", "line": {"color": edges.colour, "width": edges.width}}
     return lines | {"name": literal(edges.name), "showlegend": bool(edges.name), "hoverinfo": "skip"}
+
+
+def _unhidden(segments: Array, nearness: Array) -> Array:
+    """The pieces of lines that can be seen, flat and in pixels. A surface must not hide a line upon it."""
+    pieces = _shortened(segments, 5)
+    column, row, near = pieces.mean(axis=1).T
+    rows, columns = (
+        (np.rint(at).astype(int)[:, None] + [-1, 0, 1]).clip(0, size - 1)
+        for at, size in zip((row, column), nearness.shape, strict=True)
+    )
+    farthest_around = nearness[rows[:, :, None], columns[:, None, :]].min(axis=(1, 2))
+    return pieces[near >= farthest_around - 1, :, :2]
 
 
 def _shortened(segments: Array, longest: float) -> Array:

@@ -44,7 +44,8 @@ def test_names_stay_text_in_the_page_and_its_charts(page, open_page, tmp_path):
 
 
 def test_every_figure_exports_with_its_names_as_written(page, tmp_path):
-    saved = page.save_figures(tmp_path)
+    page.save_figures(tmp_path)
+    saved = sorted(tmp_path.iterdir())
     assert len(saved) == 10
     assert all(path.read_bytes().startswith(b"\x89PNG") for path in saved[::2])
     texts = {element.text for element in ElementTree.parse(tmp_path / "lines.svg").iter()}

@@ -97,6 +97,7 @@ def test_an_active_report_shows_its_learning_and_what_each_observation_added(act
 def test_the_answer_names_its_cohesion_its_block_and_what_was_taken_as_known(forest):
     page = campaign_report(open_campaign(forest))
     assert "Störung 断层 cohesion at 10 kPa" in page.answer
+    assert re.search("every ranged input free to vary: [^:]*friction .* take the two together", page.answer)
     assert "m³) slides on <script>alert(1)</script> and =1+1" in page.answer
     assert re.search("Held fixed in the search[^<]*断层 cohesion 10 kPa", page.body())
     assert re.search("Taken as known: [^<]*steep friction 20°, cohesion 10 kPa", page.body())
@@ -111,13 +112,20 @@ def test_the_models_warnings_stand_beside_the_answer(forest, monkeypatch):
     assert "A plane was fitted." in page.body()
 
 
-def test_export_replaces_its_own_tables_but_not_the_engineers(forest, tmp_path):
-    for _ in range(2):
-        backanalysis.export(forest, tmp_path, ["csv"])
-    (tmp_path / "joints.csv").write_text("dip,dip direction\n45,105\n")
-    with pytest.raises(InputError, match=r"joints\.csv: holds another table"):
-        backanalysis.export(forest, tmp_path, ["csv"])
-    assert "45,105" in (tmp_path / "joints.csv").read_text()
+@pytest.mark.parametrize("name", ["joints.csv", "campaign.xlsx"])
+def test_export_leaves_the_engineers_files_alone(forest, tmp_path, name):
+    (tmp_path / name).write_text("45,105")
+    with pytest.raises(InputError, match=f"{name}: no export wrote it"):
+        backanalysis.export(forest, tmp_path, ["csv", "xlsx"])
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["45,105"]
+
+
+def test_export_leaves_no_draws_of_an_earlier_answer(active, too_strong, tmp_path):
+    assert tmp_path / "draws.csv" in backanalysis.export(active, tmp_path, ["csv"])
+    (own := tmp_path / "notes.csv").touch()
+    written = backanalysis.export(too_strong, tmp_path, ["csv"])
+    assert tmp_path / "draws.csv" not in written
+    assert set(tmp_path.glob("*.csv")) == {*written, own}
 
 
 @pytest.mark.parametrize(

@@ -43,18 +43,21 @@ def sentence(campaign: Campaign, posterior: Posterior | None) -> str:
         return result["summary"]
     keys = _leading_keys(campaign, posterior)
     confirmed, intervals = result["calibrated"], result["intervals"]
-    values = " and ".join(
-        f"{name(key)} of {amount(key, confirmed[key])} (90% interval {amount(key, *intervals[key])})"
-        for key in keys
-    )
+    values = " and ".join(f"{name(key)} of {amount(key, confirmed[key])}" for key in keys)
+    spans = " and ".join(f"{name(key)} {amount(key, *intervals[key])}" for key in keys)
+    free = ", with every ranged input free to vary" if len(intervals) > 1 else ""
     # A friction angle means nothing without the cohesion that goes with it, and the reverse.
     owner, _, quantity = keys[0].rpartition(".")
     partner = f"{owner}.{_PARTNERS.get(quantity)}"
     if partner in confirmed and partner not in keys:
         values += f", with {name(partner)} at {amount(partner, confirmed[partner])}"
+    caution = ""
+    if partner in intervals:
+        caution = " More cohesion goes with less friction, so take the two together from the calibrated set."
     return (
         f"The failure is explained by {values}. "
-        f"The {solver_name(campaign.solver)} confirms an SRF of {_srf(campaign)}{_mechanism(result)}."
+        f"The {solver_name(campaign.solver)} confirms an SRF of {_srf(campaign)}{_mechanism(result)}.\n"
+        f"90% interval{'s' * (len(keys) > 1)}{free}: {spans}.{caution}"
     )
 
 

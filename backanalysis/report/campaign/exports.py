@@ -1,25 +1,66 @@
-"""A campaign's results as tables for a spreadsheet and meshes for ParaView."""
+"""A campaign's results as tables for a spreadsheet, figures, and meshes for ParaView."""
 
-import csv
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from backanalysis.calibration import Posterior
 from backanalysis.campaign.view import Campaign
 from backanalysis.errors import InputError
-from backanalysis.files.tables import FOR_EXCEL
+from backanalysis.files.tables import FOR_EXCEL, write_table
+from backanalysis.files.workbooks import Sheet, write_workbook
 from backanalysis.files.writing import replacing
+from backanalysis.report.campaign.document import campaign_report, current_posterior
 
-MAX_HEADER_CHARACTERS = 100_000
+LISTING = ".exported"
 
-Sheet = tuple[Sequence[str], Sequence[Sequence[Any]]]
+# The names of files within the export, and what writes them when given their paths.
+Job = tuple[list[str], Callable[..., None]]
 
 
-def tables(campaign: Campaign, posterior: Posterior | None) -> dict[str, Sheet]:
-    result = campaign.result or {}
+def export_campaign(campaign: Campaign, folder: Path, formats: Collection[str]) -> list[Path]:
+    """Replace what earlier exports wrote in these formats, and touch nothing else."""
+    jobs, listing = _jobs(campaign, formats), folder / LISTING
+    names = [name for group, _ in jobs for name in group]
+    earlier = set(listing.read_text(encoding="utf-8").splitlines()) if listing.exists() else set()
+    if folder.resolve() != (campaign.folder / "export").resolve():
+        for name in names:
+            if name not in earlier and (folder / name).exists():
+                raise InputError(f"{folder / name}: no export wrote it, so it is kept; choose another --out")
+    # Draws or figures of an answer that no longer stands must not lie among the new ones.
+    stale = {name for name in earlier.difference(names) if name.rpartition(".")[2] in formats}
+    for path in (*folder.glob("*"), *folder.glob("figures/*")):
+        if path.relative_to(folder).as_posix() in stale:
+            path.unlink()
+    with replacing(listing) as temporary:
+        temporary.write_text("\n".join(sorted(earlier.union(names) - stale)), encoding="utf-8")
+    for group, write in jobs:
+        write(*(folder / name for name in group))
+    return [folder / name for name in names]
+
+
+def _jobs(campaign: Campaign, formats: Collection[str]) -> list[Job]:
+    jobs: list[Job] = []
+    sheets = _tables(campaign) if "csv" in formats or "xlsx" in formats else {}
+    if "csv" in formats:
+        for name, (headers, rows) in sheets.items():
+            jobs.append(
+                ([f"{name}.csv"], partial(write_table, headers=headers, rows=rows, encoding=FOR_EXCEL))
+            )
+    if "xlsx" in formats:
+        jobs.append((["campaign.xlsx"], partial(write_workbook, sheets=sheets)))
+    if suffixes := [suffix for suffix in ("png", "svg") if suffix in formats]:
+        for figure in campaign_report(campaign).figures:
+            jobs.append(([f"figures/{figure.name}.{suffix}" for suffix in suffixes], figure.save))
+    if "vtu" in formats:
+        jobs += [([f"{name}.vtu"], partial(_write_mesh, mesh)) for name, mesh in _meshes(campaign).items()]
+    return jobs
+
+
+def _tables(campaign: Campaign) -> dict[str, Sheet]:
+    result, posterior = campaign.result or {}, current_posterior(campaign)
     confirmed, intervals, shares = (
         result.get(key) or {} for key in ("calibrated", "intervals", "importance")
     )
@@ -51,21 +92,11 @@ def tables(campaign: Campaign, posterior: Posterior | None) -> dict[str, Sheet]:
     return sheets
 
 
-def refuse_to_overwrite(folder: Path, sheets: Mapping[str, Sheet]) -> None:
-    """An earlier export may be replaced, but joints.csv is also a likely name for a mapping sheet."""
-    for name, (headers, _) in sheets.items():
-        if (path := folder / f"{name}.csv").exists():
-            with path.open(encoding=FOR_EXCEL, errors="replace") as file:
-                found = next(csv.reader([file.readline(MAX_HEADER_CHARACTERS)]))
-            if [cell.removeprefix("'") for cell in found] != [cell.removeprefix("'") for cell in headers]:
-                raise InputError(f"{path}: holds another table, which would be lost; choose another --out")
-
-
-def write_meshes(campaign: Campaign, folder: Path) -> list[Path]:
+def _meshes(campaign: Campaign) -> dict[str, Any]:
     """In the case's own coordinates. Block and joint numbers are those of the exported tables."""
     model, field = campaign.model(), campaign.field()
     if model is None and field is None:
-        return []
+        return {}
     from pyvista import CellType, UnstructuredGrid
 
     grids = {}
@@ -83,7 +114,9 @@ def write_meshes(campaign: Campaign, folder: Path) -> list[Path]:
         solved.point_data["mechanism_shape" if field.is_mechanism else "displacement_m"] = (
             field.displacement_m
         )
-    for name, grid in grids.items():
-        with replacing(folder / f"{name}.vtu") as temporary:
-            grid.save(temporary)
-    return [folder / f"{name}.vtu" for name in grids]
+    return grids
+
+
+def _write_mesh(mesh: Any, path: Path) -> None:
+    with replacing(path) as temporary:
+        mesh.save(temporary)
