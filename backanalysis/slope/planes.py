@@ -90,26 +90,17 @@ def best_plane(points: Array) -> Plane:
     return Plane.through(middle, normal if normal[2] >= 0 else -normal)
 
 
-def spread_over(triangles: Array, spacing: Array, half_size: Array | float = np.inf) -> tuple[Array, Array]:
-    """Points that cover each triangle at its own spacing or less, and the triangle that each lies on.
+def edge_lengths(triangles: Array) -> Array:
+    """Of (n, 3, 3) triangles; edge k ends at corner k + 1."""
+    return np.linalg.norm(triangles - np.roll(triangles, -1, axis=1), axis=2)
 
-    Parts further than `half_size` from the origin, in x or y, may be left bare.
-    """
-    source = np.arange(len(triangles))
-    points, sources = [np.empty((0, 3))], [source[:0]]
-    while len(triangles):
-        lengths = np.linalg.norm(triangles - np.roll(triangles, -1, axis=1), axis=2)
-        long = lengths.max(axis=1) > spacing[source]
-        points.append(triangles[~long].reshape(-1, 3))
-        sources.append(np.repeat(source[~long], 3))
-        plan = triangles[..., :2]
-        long &= ((plan.min(axis=1) <= half_size) & (plan.max(axis=1) >= -half_size)).all(axis=1)
-        turned = (lengths[long].argmax(axis=1)[:, None] + np.arange(3)) % 3
-        start, end, tip = np.take_along_axis(triangles[long], turned[..., None], 1).transpose(1, 0, 2)
-        middle = (start + end) / 2
-        triangles = np.vstack([np.stack([start, middle, tip], 1), np.stack([middle, end, tip], 1)])
-        source = np.tile(source[long], 2)
-    return np.vstack(points), np.concatenate(sources)
+
+def halves(triangles: Array) -> Array:
+    """Each triangle split at the middle of its longest edge: all first halves, then all second."""
+    turned = (edge_lengths(triangles).argmax(axis=1)[:, None] + np.arange(3)) % 3
+    start, end, tip = np.take_along_axis(triangles, turned[..., None], 1).transpose(1, 0, 2)
+    middle = (start + end) / 2
+    return np.vstack([np.stack([start, middle, tip], 1), np.stack([middle, end, tip], 1)])
 
 
 def corner_weights(corners: Array, point: Array) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 
 from backanalysis.slope.model import Array, BlockMesh, Conditions, subtriangle_centres
 from backanalysis.slope.overburden import area_vectors
+from backanalysis.slope.planes import edge_lengths
 
 # The rule is exact for a linear field, so only kinks and edges of loads leave an error.
 _DIVISIONS_ACROSS_A_BLOCK = 100
@@ -25,7 +26,7 @@ class _Quadrature:
 
     @classmethod
     def over(cls, triangles: Array, spacing_m: Array) -> _Quadrature:
-        longest = np.linalg.norm(triangles - np.roll(triangles, 1, axis=1), axis=2).max(1)
+        longest = edge_lengths(triangles).max(1)
         divisions = longest / spacing_m
         divisions = np.ceil(divisions * min(1.0, np.sqrt(_MAX_POINTS / (divisions**2).sum()))).astype(int)
         rules = {n: subtriangle_centres(n) for n in set(divisions.tolist())}

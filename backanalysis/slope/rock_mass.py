@@ -16,7 +16,7 @@ from backanalysis.slope.observed import Observed, compared_volumes, observed_blo
 from backanalysis.slope.phrases import describe_volume, listed
 from backanalysis.slope.planes import Frame, GeometryError, Plane
 from backanalysis.slope.sizing import default_size, element_sizes
-from backanalysis.slope.solids import Joint, Solid, meeting_points
+from backanalysis.slope.solids import Joint, Solid, crossings_on_slices, meeting_points
 
 MAX_BLOCKS = 500
 SLIVER_SHARE = 0.01
@@ -100,11 +100,12 @@ def _refuse_twins(layout: Layout) -> None:
 
 
 def _refuse_crowds(layout: Layout) -> None:
-    """Each point where three joints cross is the lowest of one block, so this needs no cutting."""
-    points = meeting_points(layout.joints, layout.solid)
-    if len(points) > MAX_BLOCKS:
-        step = len(points) // (4 * MAX_BLOCKS) + 1
-        _refuse_over_limit(step * int(layout.solid.contains(points[::step]).sum()))
+    """Needs no cutting: where three joints cross, or two on a slice, is the lowest point of one block."""
+    joints, solid = layout.joints, layout.solid
+    for points in (meeting_points(joints, solid), *crossings_on_slices(joints, solid)):
+        if len(points) > MAX_BLOCKS:
+            step = len(points) // (4 * MAX_BLOCKS) + 1
+            _refuse_over_limit(step * int(solid.contains(points[::step]).sum()))
 
 
 def _refuse_over_limit(blocks: int) -> None:

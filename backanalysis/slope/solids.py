@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
@@ -73,6 +73,18 @@ def meeting_points(joints: Sequence[Joint], solid: Solid) -> Array:
             turns = np.cross(edges, points[is_on, None] - joint.outline) @ joint.plane.normal
             kept[is_on] &= (turns > 0).all(axis=1) | (turns < 0).all(axis=1)
     return points[kept]
+
+
+def crossings_on_slices(joints: Sequence[Joint], solid: Solid) -> Iterator[Array]:
+    """For each of a few slices through the solid's box, the points where two endless joints cross on it."""
+    planes = [joint.plane for joint in joints if joint.outline is None]
+    rows = np.array([[*plane.normal, plane.offset] for plane in planes]).reshape(-1, 4)
+    pairs = rows[np.transpose(np.triu_indices(len(rows), 1))]
+    for share, axis in product((0.25, 0.5, 0.75), np.eye(3)):
+        level = axis @ (solid.points.min(axis=0) + share * np.ptp(solid.points, axis=0))
+        systems = np.insert(pairs, 0, [*axis, level], axis=1)
+        systems = systems[np.abs(np.linalg.det(systems[..., :3])) > 1e-9]
+        yield np.unique(np.linalg.solve(systems[..., :3], systems[..., 3:])[..., 0].round(6), axis=0)
 
 
 def wedge_corners(face: Array, upper: Array, joints: Array, height_m: float, to_apex: bool) -> Array:

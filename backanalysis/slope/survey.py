@@ -15,7 +15,8 @@ from scipy.spatial import KDTree
 from backanalysis.files.surfaces import Surface
 from backanalysis.slope.model import Array
 from backanalysis.slope.orientation import dip_and_direction
-from backanalysis.slope.planes import Frame, GeometryError, Plane, best_plane, spread_over
+from backanalysis.slope.overburden import area_vectors
+from backanalysis.slope.planes import Frame, GeometryError, Plane, best_plane, edge_lengths, halves
 
 # A wall steeper than this overall is seen square on, since from above it would hide itself.
 CLIFF_DEG = 60
@@ -23,6 +24,9 @@ CLIFF_DEG = 60
 OTHER_VIEWS_DEG = (45, 25, 65)
 GRID_STEPS = 250
 MAX_SAMPLES = 400_000
+MAX_SPREAD_POINTS = 5_000_000
+# A thin triangle of this many spacings in length is sampled along its edges, since its halves stay as thin.
+_NEEDLE_SPACINGS = 8, 500
 # Gaps in the survey are bridged up to this share of the section's diagonal, in radius.
 BRIDGED_SHARE = 0.02
 
@@ -100,6 +104,8 @@ def cut_sections(
 
     It is given as seen from the stated `view`, or else from each that may suit, the likeliest first.
     """
+    if size_m is None:
+        _refuse_stray_heights(surface.points)
     middle = surface.points.mean(axis=0) if centre is None else np.array(centre)
     reach = np.ptp(surface.points, axis=0).max() if size_m is None else max(size_m) / 2
     around = _samples(surface, Frame(middle, np.eye(3)), np.full(2, reach), "slope.centre")
@@ -111,6 +117,17 @@ def cut_sections(
     views = [view] if view else [(tilt, direction) for tilt in (dip * (dip > CLIFF_DEG), *OTHER_VIEWS_DEG)]
     for tilt, direction in views:
         yield _section(surface, Frame.facing(middle, direction, tilt), size_m, toe)
+
+
+def _refuse_stray_heights(points: Array) -> None:
+    """They would tilt the frame of a whole survey, and so make a wall of its edge."""
+    heights = np.sort(points[:, 2])
+    below = np.diff(heights).argmax()
+    if heights[below + 1] - heights[below] > 2 * np.linalg.norm(np.ptp(points[:, :2], axis=0)):
+        raise GeometryError(
+            f"slope.surface: its heights leap from {heights[below]:.0f} to {heights[below + 1]:.0f} m, "
+            "further than it is wide; remove the stray points"
+        )
 
 
 def _section(
@@ -142,11 +159,7 @@ def _around_all(surface: Surface, frame: Frame) -> tuple[Frame, Array]:
 def _samples(surface: Surface, frame: Frame, half_size: Array, field: str) -> Array:
     """The vertices in the rectangle, and points spread over any triangles too large for them to describe."""
     points = frame.inward(surface.points)
-    corners = points[surface.triangles]
-    spacing = 4 * float(np.linalg.norm(half_size)) / GRID_STEPS
-    large = corners[np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2).max(axis=1) > spacing]
-    spread = spread_over(large, np.full(len(large), spacing), half_size)[0]
-    points = np.vstack([points, np.unique(spread, axis=0)])
+    points = np.vstack([points, _spread_over_large(points[surface.triangles], frame, half_size)])
     points = points[(np.abs(points[:, :2]) <= half_size * (1 + 1e-9)).all(axis=1)]
     if frame.axes[2, 2] < 1:
         # A tilted view also crosses the far side of the pit.
@@ -156,6 +169,35 @@ def _samples(surface: Surface, frame: Frame, half_size: Array, field: str) -> Ar
     if len(points) > MAX_SAMPLES:
         return np.random.default_rng(0).choice(points, MAX_SAMPLES, replace=False)
     return points
+
+
+def _spread_over_large(triangles: Array, frame: Frame, half_size: Array) -> Array:
+    spacing = 4 * float(np.linalg.norm(half_size)) / GRID_STEPS
+    triangles = triangles[edge_lengths(triangles).max(axis=1) > spacing]
+    points = [np.empty((0, 3))]
+    while len(triangles):
+        spacings, plan = edge_lengths(triangles).max(axis=1) / spacing, triangles[..., :2]
+        long = (spacings > 1) & ((plan.min(axis=1) <= half_size) & (plan.max(axis=1) >= -half_size)).all(1)
+        is_thin = 4 * np.linalg.norm(area_vectors(triangles), axis=1) < spacings * spacing**2
+        needles = long & is_thin & (spacings == spacings.clip(*_NEEDLE_SPACINGS))
+        if sum(map(len, points)) + 3 * len(triangles) + 2 * spacings[needles].sum() > MAX_SPREAD_POINTS:
+            ends = triangles.reshape(-1, 3)
+            place = frame.place(ends[np.abs(ends[:, 2]).argmax()])
+            raise GeometryError(
+                f"slope.surface: too many of its triangles are too long to follow, as at {place}; "
+                "remove stray vertices, such as heights of 0"
+            )
+        points += [triangles[spacings <= 1].reshape(-1, 3), _along_edges(triangles[needles], spacing)]
+        triangles = halves(triangles[long & ~needles])
+    return np.unique(np.vstack(points), axis=0)
+
+
+def _along_edges(triangles: Array, spacing: float) -> Array:
+    starts, ends = triangles.reshape(-1, 3), np.roll(triangles, -1, axis=1).reshape(-1, 3)
+    counts = np.ceil(edge_lengths(triangles).ravel() / spacing).astype(int)
+    edge = np.repeat(np.arange(len(counts)), counts)
+    shares = (np.arange(len(edge)) - (counts.cumsum() - counts)[edge]) / counts[edge]
+    return starts[edge] + shares[:, None] * (ends - starts)[edge]
 
 
 def _off_survey(surface: Surface, field: str) -> GeometryError:

@@ -106,6 +106,13 @@ def test_too_many_blocks_are_refused_before_any_cutting(monkeypatch):
         cut(BENCH, joints=joints)
 
 
+def test_too_many_prisms_between_two_sets_are_refused_before_any_cutting(monkeypatch):
+    monkeypatch.delattr(rock_mass, "open_cutter")
+    joints = [joint(f"J{n}", ("50/135", "60/230")[n % 2], [n / 4, 5, 5]) for n in range(60)]
+    with pytest.raises(InputError, match="about 900 blocks"):
+        cut(BENCH, joints=joints)
+
+
 def test_each_point_where_three_joints_meet_in_the_rock_is_counted():
     # A lattice of 3 x 3 x 3 points, of which the upper two levels of the front row hang in the air.
     levels = {"90/090": np.outer([-5, 0, 5], [1, 0, 0]), "90/180": np.outer([-5, 10, 15], [0, 1, 0])}

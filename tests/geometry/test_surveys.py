@@ -75,6 +75,31 @@ def test_a_mesh_that_is_rounded_beyond_the_tolerance_is_refused(tmp_path):
     assert cut(tables, tmp_path, slope={"tolerance_m": 0.5}).blocks[0].removable
 
 
+def strings(path, stray_m=0.0):
+    """A surface triangulated between crest and toe strings, so that its triangles are needles."""
+    along = np.arange(-45, 45.1, 0.25)
+    lines = [(-30, stray_m), (0, 0), (RUN, 20), (50, 20)]
+    points = np.array([[x, y, z] for x in along for y, z in lines]) + FAR
+    quads = np.array([[n, n + 4, n + 5, n + 1] for n in range(len(points) - 4) if n % 4 < 3])
+    trimesh.Trimesh(points, np.vstack([quads[:, :3], quads[:, [0, 2, 3]]]), process=False).export(path)
+    return {"slope": {"surface": path.name, **SECTION}, "joints": joints()}
+
+
+def test_a_surface_of_needles_gives_the_same_block(tmp_path, wedge_m3):
+    assert cut(strings(tmp_path / "wall.obj"), tmp_path).blocks[0].volume_m3 == pytest.approx(wedge_m3, 0.02)
+
+
+def test_stray_heights_in_a_mesh_are_refused_before_they_fill_the_memory(tmp_path):
+    with pytest.raises(InputError, match="too long to follow.*stray vertices"):
+        cut(strings(tmp_path / "wall.obj", stray_m=-4000), tmp_path)
+
+
+def test_heights_of_zero_far_under_a_whole_survey_are_refused(tmp_path):
+    np.savetxt(tmp_path / "wall.xyz", [*cloud(2) + FAR, [*FAR[:2], 0]])
+    with pytest.raises(InputError, match="heights leap from 0 to 310"):
+        cut({"slope": {"surface": "wall.xyz"}, "joints": joints()}, tmp_path)
+
+
 def test_a_survey_is_read_once_however_often_it_is_cut(tmp_path):
     design(tmp_path / "wall.obj")
     wall = geometry({"slope": {"surface": "wall.obj", **SECTION}, "joints": joints()}, tmp_path)
