@@ -4,29 +4,24 @@ from __future__ import annotations
 
 import hashlib
 import json
-import shlex
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from backanalysis.errors import InputError
 from backanalysis.events import Note, emit
 from backanalysis.files.settings import validate
 from backanalysis.solver import Adapter, Capabilities, Outcome, Trial
+from solver_adapters.command.inputs import TRIAL_FILE, digest_of_own_program, read_inputs
 from solver_adapters.command.options import CommandOptions
 from solver_adapters.command.outputs import raise_on_licence_failure, read_outcome
 from solver_adapters.command.templates import fill
-from solver_adapters.outside.attempt import RECORD, STDERR, STDOUT, Attempt, RunFailed, in_fresh_folder
+from solver_adapters.outside.attempt import Attempt, RunFailed, as_typed, in_fresh_folder
 from solver_adapters.outside.options import find_program
 
 if TYPE_CHECKING:
     from backanalysis.case import Case
-
-TRIAL_FILE = "trial.json"
-MAX_INPUT_BYTES = 500_000_000
 
 
 @dataclass(frozen=True)
@@ -85,16 +80,9 @@ class CommandAdapter(Adapter):
 
     def prepare(self, case: Case) -> Program:
         options = _options(case)
-        templates = _read_inputs(case, options, "templates", options.templates)
-        files = _read_inputs(case, options, "files", [*options.files, *_files_in_command(case, options)])
-        program = Program(
-            options,
-            case.source,
-            case.folder.absolute(),
-            {name: content for name, content in files.items() if name not in templates},
-            {name: content.decode(errors="surrogateescape") for name, content in templates.items()},
-            _digest_of_own_program(case, options),
-        )
+        files, templates = read_inputs(case, options)
+        digest = digest_of_own_program(case, options)
+        program = Program(options, case.source, case.folder.absolute(), files, templates, digest)
         for key in _unused(case, program):
             emit(Note(f"no template uses {key}; it has no effect unless {TRIAL_FILE} is read", warning=True))
         return program
@@ -103,7 +91,7 @@ class CommandAdapter(Adapter):
         options = prepared.options
         command = prepared.command(Trial(case.midpoint()))
         lines = [
-            f"Runs: {shlex.join(command)}, for at most {options.timeout_s:g} s",
+            f"Runs: {as_typed(command)}, for at most {options.timeout_s:g} s",
             f"Gets: {', '.join([TRIAL_FILE, *prepared.templates, *prepared.files])}",
             f"Answers in: {options.answer_file}",
             f"SRF: {'asked of the program' if options.gives_srf else 'bracketed with plain runs'}",
@@ -125,7 +113,7 @@ def _attempt(program: Program, trial: Trial, attempt: Attempt) -> Outcome:
         (attempt.folder / name).write_bytes(content)
     command = program.command(trial)
     try:
-        code = attempt.run(command, program.options.timeout_s)
+        code = attempt.run(command, program.options.timeout_s, program.options.environment)
     except RunFailed:
         raise_on_licence_failure(attempt, program.options)  # It may have been queueing for a seat.
         raise
@@ -137,59 +125,6 @@ def _attempt(program: Program, trial: Trial, attempt: Attempt) -> Outcome:
 
 def _options(case: Case) -> CommandOptions:
     return validate(CommandOptions, case.solver.options, case.source, "solver")
-
-
-def _digest_of_own_program(case: Case, options: CommandOptions) -> str:
-    """A script kept with the case is part of the model, unlike an installed program."""
-    name = options.command[0]
-    found = shutil.which(str(case.folder.absolute() / name)) if _stays_inside(name) else None
-    return hashlib.sha256(Path(found).read_bytes()).hexdigest() if found else ""
-
-
-def _own_files(options: CommandOptions) -> set[str]:
-    """Files that each attempt makes anew; an old copy of one would pass for its answer."""
-    return {
-        Path(name).as_posix().lower() for name in (TRIAL_FILE, STDOUT, STDERR, RECORD, options.answer_file)
-    }
-
-
-def _stays_inside(name: str) -> bool:
-    return not Path(name).anchor and ".." not in Path(name).parts
-
-
-def _files_in_command(case: Case, options: CommandOptions) -> list[str]:
-    def is_input(word: str) -> bool:
-        try:
-            return _stays_inside(word) and (case.folder / word).is_file()
-        except OSError:  # Such as an inline script, too long for a name.
-            return False
-
-    own = _own_files(options)
-    return [
-        word for word in options.command[1:] if is_input(word) and Path(word).as_posix().lower() not in own
-    ]
-
-
-def _read_inputs(case: Case, options: CommandOptions, key: str, names: list[str]) -> dict[str, bytes]:
-    if not _stays_inside(options.answer_file):
-        raise InputError(
-            f"{case.source}: solver.output.file: must lie in the run's own folder, or it could be stale"
-        )
-    where = f"{case.source}: solver.{key}"
-    paths = {Path(name).as_posix(): case.folder / name for name in names}
-    for name, path in paths.items():
-        if not _stays_inside(name):
-            raise InputError(f"{where}: {name} must lie in the case's folder or below it")
-        if name.lower() in _own_files(options):
-            raise InputError(f"{where}: {name} is written anew by every run, so it cannot be an input")
-        if not path.is_file():
-            raise InputError(f"{where}: there is no file {path}")
-    if sum(path.stat().st_size for path in paths.values()) > MAX_INPUT_BYTES:
-        raise InputError(
-            f"{where}: more than the limit of {MAX_INPUT_BYTES // 10**6} MB to copy for each run; "
-            "have the program open large files by their full path"
-        )
-    return {name: path.read_bytes() for name, path in paths.items()}
 
 
 def _unused(case: Case, program: Program) -> list[str]:

@@ -79,6 +79,17 @@ class CommandOptions(RunOptions):
         return self.output.file if self.output else OUTCOME_FILE
 
     @property
+    def python_script(self) -> str | None:
+        program, script, *_ = [*self.command, ""]
+        is_script = script.endswith(".py") and "{" not in script
+        return script if is_script and program.replace(" ", "") == "{{python}}" else None
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """On Windows a Python script that prints φ to a console crashes when it prints to a file."""
+        return {} if "encoding" in self.model_fields_set else {"PYTHONIOENCODING": "utf-8"}
+
+    @property
     def gives_srf(self) -> bool:
         return self.ssr and (self.output is None or self.output.srf is not None)
 

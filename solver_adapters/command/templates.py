@@ -4,9 +4,10 @@ import math
 import sys
 from collections.abc import Mapping
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
-from jinja2 import StrictUndefined, TemplateError, TemplateSyntaxError
+from jinja2 import StrictUndefined, Template, TemplateError, TemplateSyntaxError
 from jinja2.sandbox import SandboxedEnvironment
 
 from backanalysis.errors import InputError
@@ -16,6 +17,19 @@ from backanalysis.solver import Trial
 def fill(text: str, trial: Trial, where: str) -> str:
     if "{{" not in text and "{%" not in text:
         return text
+    names = {"tan": math.tan, "radians": math.radians, "python": sys.executable, "ssr": trial.ssr}
+    try:
+        return _compiled(text).render({**names, "value": dict(trial.parameters), **_nested(trial.parameters)})
+    except TemplateSyntaxError as error:
+        raise InputError(f"{where}, line {error.lineno}: {error.message}") from None
+    except (TemplateError, ArithmeticError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{where}: cannot fill a placeholder: {error}. The parameters are {', '.join(trial.parameters)}"
+        ) from None
+
+
+@lru_cache(maxsize=32)
+def _compiled(text: str) -> Template:
     environment = SandboxedEnvironment(
         undefined=StrictUndefined,
         finalize=_written,
@@ -23,17 +37,7 @@ def fill(text: str, trial: Trial, where: str) -> str:
         keep_trailing_newline=True,
         newline_sequence="\r\n" if "\r\n" in text else "\n",
     )
-    names = {"tan": math.tan, "radians": math.radians, "python": sys.executable, "ssr": trial.ssr}
-    try:
-        return environment.from_string(text).render(
-            {**names, "value": dict(trial.parameters), **_nested(trial.parameters)}
-        )
-    except TemplateSyntaxError as error:
-        raise InputError(f"{where}, line {error.lineno}: {error.message}") from None
-    except (TemplateError, ArithmeticError, TypeError, ValueError) as error:
-        raise InputError(
-            f"{where}: cannot fill a placeholder: {error}. The parameters are {', '.join(trial.parameters)}"
-        ) from None
+    return environment.from_string(text)
 
 
 def _nested(parameters: Mapping[str, float]) -> dict[str, Any]:

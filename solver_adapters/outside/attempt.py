@@ -1,6 +1,7 @@
 """One attempt at a trial: a fresh folder, a program run in it under a time limit, and the evidence."""
 
 import os
+import secrets
 import shlex
 import shutil
 import subprocess
@@ -38,7 +39,7 @@ class Attempt:
         started = time.perf_counter()
         code = _supervised(command, self.folder, timeout_s, {**os.environ, **(env or {})})
         ending = "ended at the time limit" if code is None else f"exit code {code}"
-        self.record = f"{shlex.join(command)}\n{ending} after {time.perf_counter() - started:.1f} s\n"
+        self.record = f"{as_typed(command)}\n{ending} after {time.perf_counter() - started:.1f} s\n"
         (self.folder / RECORD).write_text(self.record, encoding="utf-8")
         if code is None:
             raise RunFailed("timeout", f"no answer within the limit of {timeout_s:g} s (solver.timeout_s)")
@@ -79,10 +80,7 @@ class Attempt:
 
 def in_fresh_folder(work: Callable[[Attempt], Outcome], keep_in: Path | None) -> Outcome:
     """Do `work` in a new folder, which is kept if it lies in `keep_in` or the run gave no verdict."""
-    if keep_in:
-        keep_in.mkdir(parents=True, exist_ok=True)
-    prefix = time.strftime("%Y%m%d-%H%M%S-") if keep_in else "backanalysis-"
-    attempt = Attempt(Path(tempfile.mkdtemp(prefix=prefix, dir=keep_in)))
+    attempt = Attempt(_new_folder(keep_in))
     started = time.perf_counter()
     keep = keep_in is not None
     try:
@@ -95,6 +93,19 @@ def in_fresh_folder(work: Callable[[Attempt], Outcome], keep_in: Path | None) ->
     finally:
         if not keep:
             shutil.rmtree(attempt.folder, ignore_errors=True)
+
+
+def as_typed(command: Sequence[str]) -> str:
+    return subprocess.list2cmdline(command) if sys.platform == "win32" else shlex.join(command)
+
+
+def _new_folder(keep_in: Path | None) -> Path:
+    if keep_in is None:
+        return Path(tempfile.mkdtemp(prefix="backanalysis-"))
+    # Not mkdtemp, whose folders no colleague may open.
+    folder = keep_in / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(4)}"
+    folder.mkdir(parents=True)
+    return folder
 
 
 def _supervised(command: Sequence[str], folder: Path, timeout_s: float, env: dict[str, str]) -> int | None:

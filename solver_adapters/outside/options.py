@@ -1,5 +1,6 @@
 """The [solver] keys that adapters of other programs have in common."""
 
+import os
 import shutil
 from pathlib import Path
 from typing import Annotated
@@ -23,5 +24,11 @@ class RunOptions(Table):
 
 def find_program(name: str, folder: Path) -> str | None:
     """A program beside the case or on the PATH. Links stay as they are: a virtual environment is one."""
-    found = shutil.which(str(folder.absolute() / name)) or shutil.which(name)
+    found = program_in(folder, name) or shutil.which(name)
     return str(Path(found).absolute()) if found else None
+
+
+def program_in(folder: Path, name: str) -> str | None:
+    # Given a path, which() tries Windows' endings, such as .exe, only from Python 3.12 on.
+    endings = [*os.environ.get("PATHEXT", "").split(os.pathsep), ""]
+    return next(filter(None, (shutil.which(f"{folder.absolute() / name}{end}") for end in endings)), None)

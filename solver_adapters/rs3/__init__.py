@@ -51,6 +51,7 @@ class RS3Options(RunOptions):
     port: Annotated[int, Field(ge=1, le=65535)] | None = None
     joints: dict[str, str | Annotated[list[str], Field(min_length=1)]] = {}
     region: Region | None = None
+    allow_stage_factors: bool = False
     ssr: bool = True
     srf_step: Annotated[float, Field(ge=1e-4, le=0.1)] = 0.01
     timeout_s: Seconds = 24 * 3600
@@ -165,6 +166,7 @@ def _ask(baseline: Baseline, trial: Trial, attempt: Attempt, compute: bool) -> d
         "ssr": bool(trial.ssr),
         "srf_step": options.srf_step,
         "region": options.region and options.region.model_dump(),
+        "allow_stage_factors": options.allow_stage_factors,
         "compute": compute,
     }
     with reserved(options.port or DEFAULT_PORT) as seat:
@@ -197,11 +199,10 @@ def _read_back_lines(reply: Mapping[str, Any]) -> list[str]:
         lines += [
             f"  {key}: set {value:g}, read back {held.pop(key):g}" for key, value in joint["set"].items()
         ]
-        kept = [f"{key} {value:g}" for key, value in held.items()]
-        lines += [f"  left as in the model: {', '.join(kept)}"] if kept else []
-        lines += (
-            ["  Warning: stage factors are on, and multiply these values"] if joint["stage_factors"] else []
-        )
+        if kept := [f"{key} {value:g}" for key, value in held.items()]:
+            lines.append(f"  left as in the model: {', '.join(kept)}")
+        if joint["stage_factors"]:
+            lines.append("  Warning: stage factors are on, and multiply these values")
     return lines + reply["warnings"]
 
 

@@ -17,7 +17,7 @@ def reserved(port: int) -> Iterator[dict[str, str]]:
     busy = Path(tempfile.gettempdir()) / f"backanalysis-rs3-{port}.busy"
     with FileLock(busy.with_suffix(".lock")):
         instance = _listener(port)
-        if busy.exists() and busy.read_text() == instance:
+        if busy.exists() and busy.read_text(encoding="utf-8") == instance:
             raise RunFailed(
                 "crash",
                 f"the RS3 on port {port} may still be computing a run that was abandoned; "

@@ -26,6 +26,10 @@ UNITS = {
     "IMPERIAL_PSF": (PSF_KPA, FOOT_M),
     "IMPERIAL_KSF": (1000 * PSF_KPA, FOOT_M),
 }
+STRENGTHS = {
+    "MOHR_COULOMB": {"Cohesion", "FrictionAngle"},
+    "BARTON_BANDIS": {"JCS", "JRC", "ResidualFrictionAngle"},
+}
 # RS3 may store single precision.
 READ_BACK_TOLERANCE = 1e-6
 
@@ -57,6 +61,12 @@ def run(request: Facts) -> Facts:
         if system not in UNITS:
             raise Refused(f"the model's units are {system}; save it in one of {', '.join(UNITS)}")
         joints = {name: set_joint(model, name, wanted, system) for name, wanted in request["joints"].items()}
+        staged = [name for name, joint in joints.items() if joint["stage_factors"]]
+        if staged and not request["allow_stage_factors"]:
+            raise Refused(
+                f"joint property {staged[0]!r} has stage factors, so RS3 would not use the strength that is "
+                "reported; turn them off, or set solver.allow_stage_factors = true if they leave it as it is"
+            )
         set_reduction(model, request["ssr"], request["srf_step"])
         reply = {"units": system, "joints": joints, "limits": limits(model.ProjectSettings, request["ssr"])}
         if request["compute"]:
@@ -90,12 +100,15 @@ def set_joint(model: Any, name: str, wanted: Facts, system: str) -> Facts:
     joint = model.getJointPropertyByName(name)  # By position: the client misnames this parameter.
     values = dict(wanted)
     criterion = JointConstitutiveModelTypes[values.pop("criterion")]
+    # A criterion that the model does not use holds whatever values it was last left with.
+    if joint.getConstitutiveModel() != criterion and (unset := STRENGTHS[criterion.name] - set(values)):
+        raise Refused(
+            f"joint property {name!r} is not {criterion.name} in the model, so its set must give the whole "
+            f"strength; it lacks {' and '.join(sorted(unset))}"
+        )
     joint.setConstitutiveModel(criterion)
     law = joint.BartonBandis if criterion.name == "BARTON_BANDIS" else joint.MohrCoulomb
-    stress, length = UNITS[system]
-    for key, unit in {"Cohesion": stress, "JCS": stress, "NormalStiffness": stress / length}.items():
-        if key in values:
-            values[key] /= unit
+    values = in_units(system, values)
     if ratio := values.pop("ratio", None):
         values["ShearStiffness"] = ratio * (values.get("NormalStiffness") or law.getNormalStiffness())
     values["DefineResidualStrength"] = False
@@ -103,6 +116,12 @@ def set_joint(model: Any, name: str, wanted: Facts, system: str) -> Facts:
     held = {"criterion": joint.getConstitutiveModel().name, **law.getProperties()}
     confirm(f"joint property {name!r}", {"criterion": criterion.name, **values}, held)
     return {"set": values, "held": held, "stage_factors": joint.getApplyStageFactors()}
+
+
+def in_units(system: str, values: Facts) -> Facts:
+    stress, length = UNITS[system]
+    units = {"Cohesion": stress, "JCS": stress, "NormalStiffness": stress / length}
+    return {key: value / units.get(key, 1) for key, value in values.items()}
 
 
 def confirm(what: str, wanted: Facts, held: Facts) -> None:
@@ -149,7 +168,7 @@ def compute(model: Any, request: Facts, metres: float) -> Facts:
 
     stage_count = len(model.ProjectSettings.Stages.getDefinedStageNames())
     busy = Path(request["busy_file"])
-    busy.write_text(request["instance"])
+    busy.write_text(request["instance"], encoding="utf-8")
     try:
         ok, message = model.Compute.compute(computeStart=ComputeStart.FROM_BEGINNING)
     except Exception:  # RS3 has answered. After an interrupt or a kill it may still be computing.

@@ -12,11 +12,12 @@ from hypothesis import strategies as st
 from backanalysis.case import load_case
 from backanalysis.errors import InputError, SolverError
 from backanalysis.solver import Trial, adapter_for
-from solver_adapters.command import MAX_INPUT_BYTES
+from solver_adapters.command.inputs import MAX_INPUT_BYTES
 from solver_adapters.command.options import LICENCE_FAILURES, CommandOptions
 from solver_adapters.command.outputs import read_outcome
 from solver_adapters.command.templates import fill
 from solver_adapters.outside.attempt import MAX_OUTPUT_BYTES, Attempt, RunFailed
+from solver_adapters.outside.options import find_program
 from tests.adapters.slab import slab_srf
 from tests.adapters.support import CASES, SLAB, command_case, needs_opensees, solve, write_case
 
@@ -43,6 +44,7 @@ def test_the_program_gets_every_parameter_and_gives_the_srf(tmp_path):
     (kept,) = (tmp_path / "runs").iterdir()
     asked = json.loads((kept / "trial.json").read_text())
     assert asked == {"parameters": {"basal.friction_deg": 30, "basal.cohesion_kpa": 5}, "ssr": True}
+    assert kept.stat().st_mode == kept.parent.stat().st_mode
     assert "exit code 0" in (kept / "attempt.txt").read_text()
 
 
@@ -140,6 +142,10 @@ def test_patterns_need_positive_and_unambiguous_evidence(tmp_path, text):
         (r"= (\d+)", "FOS = 1.5", None),
         (r"FOS.*(\d\.\d+)", "FOS = 10.5", None),
         (r"FOS.*(\d+)$", "FOS = 1.5", None),
+        (r"FOS.*?(\d+)", "FOS = .95", None),
+        (r"FOS.*\b(\d+)$", "FOS = 0,95", None),
+        (r"FOS\W*([0-9.]+)", "FOS----1.5", 1.5),
+        (r"FOS,\d+,(\S+)", "FOS,20,2", 2),
         (r"= ([0-9.]+)", "FOS = 1.5,20 cycles", 1.5),
         (r"step 3(.{5})", "step 3  1.5", 1.5),
         (r"= (\d+),", "FOS = 2,20", 2),
@@ -152,6 +158,65 @@ def test_part_of_a_number_is_never_taken_for_the_whole(tmp_path, pattern, line, 
     else:
         with pytest.raises(RunFailed, match="only part of the number"):
             read(tmp_path, line, ssr=True, output=output)
+
+
+def test_a_sentinel_of_minus_one_is_not_read_as_an_srf_of_one(tmp_path):
+    with pytest.raises(RunFailed, match="an SRF of -1"):
+        read(tmp_path, "FOS = -1.0", ssr=True, output={**PATTERNS, "srf": r"FOS.*?([0-9.]+)"})
+
+
+@pytest.mark.parametrize("words", ["NOT converged", "not  converged", "non-converged", "unconverged"])
+def test_a_denial_that_the_patterns_miss_is_no_convergence(tmp_path, words):
+    with pytest.raises(RunFailed, match="neither"):
+        read(tmp_path, f"Stage 2 {words}\nmoved 900 mm", output=PATTERNS)
+    assert read(tmp_path, "The run converged\nmoved 9 mm", output=PATTERNS).outcome == "stable"
+
+
+@pytest.mark.parametrize(
+    ("srf", "options", "verdict"),
+    [
+        ("0.73", {}, "collapsed"),
+        ("0.73", {"ssr": False}, "stable"),
+        ("0", {}, "stable"),
+        ("null", {}, "stable"),
+    ],
+)
+def test_an_srf_below_one_is_a_collapse_in_a_plain_run_too(tmp_path, srf, options, verdict):
+    answers = [
+        (f'{{"converged": true, "max_displacement_m": 1, "srf": {srf}}}', None),
+        (f"converged\nmoved 1 mm\nFOS = {srf}", PATTERNS),
+    ]
+    for text, output in answers:
+        (tmp_path / "outcome.json").write_text(text)
+        asked = CommandOptions(command=["any"], output=output, **options)
+        assert read_outcome(Attempt(tmp_path), asked, ssr=False).outcome == verdict
+
+
+def test_an_srf_under_another_name_is_pointed_out_and_other_keys_are_ignored(tmp_path):
+    with pytest.raises(RunFailed, match="unknown key 'FoS'"):
+        read(tmp_path, '{"converged": true, "max_displacement_m": 1, "FoS": 0.7}')
+    assert read(tmp_path, '{"converged": true, "max_displacement_m": 1, "cycles": 7}').outcome == "stable"
+
+
+def test_a_python_script_may_print_any_letter(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    output = "[solver.output]\nconverged = 'φ holds'\nnot_converged = 'φ fails'"
+    assert solve(command_case(tmp_path, "print('φ fails')", output)).outcome == "collapsed"
+
+
+def test_a_mistyped_script_and_a_utf16_template_are_refused_before_any_run(tmp_path):
+    solver = '[solver]\nname = "command"\ncommand = ["{{ python }}", "slap.py"]\n'
+    with pytest.raises(InputError, match="solver.command: there is no file .*slap.py"):
+        solve(write_case(tmp_path, SLAB + solver))
+    (tmp_path / "deck.dat").write_text("{{ basal.friction_deg }}", encoding="utf-16")
+    with pytest.raises(InputError, match="deck.dat: .* UTF-16"):
+        solve(command_case(tmp_path, options='templates = ["deck.dat"]'))
+
+
+def test_a_program_beside_the_case_is_found_without_its_ending(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATHEXT", os.pathsep.join([".exe", ".bat"]))
+    (tmp_path / "model.bat").touch(0o755)
+    assert find_program("model", tmp_path) == str(tmp_path / "model.bat")
 
 
 def test_a_stepped_srf_is_the_low_end_of_its_step(tmp_path):

@@ -129,9 +129,23 @@ def test_a_material_that_cannot_be_left_out_of_ssr_is_named(tmp_path, server):
         RS3Adapter().inspect(case, RS3Adapter().prepare(case))
 
 
+def test_stage_factors_are_refused_since_they_change_the_strength(tmp_path, server):
+    server.baseline["Bedding"]["IsStaged"] = {"boolValue": True}
+    assert "'Bedding' has stage factors" in solve(rs3_case(tmp_path, server)).message
+    assert not server.computed
+
+
+def test_a_strength_is_taken_from_the_model_only_under_its_own_criterion(tmp_path, server):
+    path = rs3_case(tmp_path, server, sets="[sets.basal]\nfriction_deg = [15, 40]\n")
+    assert "it lacks Cohesion" in solve(path).message
+    server.baseline["Bedding"]["InterfaceTypeIndex"] = {"enumValue": "MOHR_COULOMB"}
+    assert solve(path).outcome == "stable"
+    assert server.value("Bedding", "PeakCohesion") == 777
+
+
 def test_the_first_run_test_reads_back_what_it_set(tmp_path, server, cli):
     server.baseline["Bedding"]["IsStaged"] = {"boolValue": True}
-    done = cli("check", rs3_case(tmp_path, server), cwd=tmp_path)
+    done = cli("check", rs3_case(tmp_path, server, "allow_stage_factors = true"), cwd=tmp_path)
     for words in ("METRIC_MPA", "Cohesion: set 0.004, read back 0.004", "stage factors are on", "simulated"):
         assert words in done.stdout
 
