@@ -70,6 +70,7 @@ class Scene:
             "showspikes": False,
             "tickfont": {"size": 10},
             "nticks": 6,
+            "exponentformat": "none",  # Or a northing would read 7.4001M.
         }
         scene: Spec = {
             f"{letter}axis": axis | {"title": {"text": f"{name} (m)", "font": {"size": 11}}}
@@ -172,19 +173,21 @@ def _painted(
     """The picture, and how near the solid surfaces are at each pixel. Translucent ones are laid on last."""
     from matplotlib.colors import to_rgb
 
-    image, solid = np.ones((*shape, 3), dtype=np.float32), np.full(shape, -np.inf)
+    image, solid = np.ones((shape[0] * shape[1], 3), dtype=np.float32), np.full(shape, -np.inf)
     for surface, corners in sorted(zip(surfaces, triangles, strict=True), key=lambda pair: -pair[0].opacity):
         buffer = DepthBuffer(corners, shape)
-        covered, in_front = buffer.seen >= 0, buffer.nearness > solid
+        in_front = buffer.nearness > solid
         colours = np.array(to_rgb(surface.colour))
         if surface.values is not None:
             values = buffer.interpolated(surface.values[surface.triangles])
-            colours = scale.to_rgba(values[in_front[covered]])[:, :3]
+            colours = scale.to_rgba(values[in_front[buffer.seen >= 0]])[:, :3]
         lit = colours * _light(corners)[buffer.seen[in_front], None]
-        image[in_front] += surface.opacity * (lit - image[in_front])
+        pixels = np.flatnonzero(in_front)
         if surface.opacity == 1:
-            solid = np.maximum(solid, buffer.nearness)
-    return np.rint(255 * image).astype(np.uint8), solid
+            image[pixels], solid = lit, np.maximum(solid, buffer.nearness)
+        else:
+            image[pixels] += surface.opacity * (lit - image[pixels])
+    return np.rint(255 * image).astype(np.uint8).reshape(*shape, 3), solid
 
 
 def _round_step(least: float) -> float:
