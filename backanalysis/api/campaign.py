@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from backanalysis.campaign.database import STORE_NAME, reading
 from backanalysis.campaign.status import read_status
 from backanalysis.errors import InputError
+from backanalysis.events import Note, emit
 
 if TYPE_CHECKING:
     from backanalysis.calibration.problem import Problem
@@ -127,18 +128,23 @@ def ask(
         except RunsWanted as wanted:
             path = Path(out) if out else Path(folder) / TRIALS_FILE
             write_trials(path, opened.store, opened.problem, wanted.trials)
+            _warn_of_slips(opened)
             return Asked(path, [trial.number or 0 for trial in wanted.trials])
 
 
-def tell(folder: Place, file: Place, case: Case | Place | None = None) -> Told:
-    """Record a table of results: runs that `ask` listed, or any made before. Twice changes nothing."""
+def tell(folder: Place, file: Place, case: Case | Place | None = None, correct: bool = False) -> Told:
+    """Record a table of results: runs that `ask` listed, or any made before. Twice changes nothing.
+
+    With `correct`, its results replace recorded ones that differ.
+    """
     from backanalysis.campaign.by_hand import record
     from backanalysis.campaign.session import Workplace, session
 
     with session(_problem_in(Path(folder), case), Path(folder), Workplace(by_hand=True)) as opened:
-        told = record(Path(file), opened.store, opened.problem)
+        told = record(Path(file), opened.store, opened.problem, correct)
         opened.begin("campaign", {})
         opened.write_runs()
+        _warn_of_slips(opened)
         return told
 
 
@@ -152,7 +158,7 @@ def review(folder: Place, ranges: Mapping[str, Sequence[float]] | None = None, m
     with writing(Path(folder)) as store:
         if status(folder)["review"] is None:
             raise InputError(f"{folder}: this campaign is not waiting for a review")
-        ruling = checked_ruling(Ruling(ranges or {}, more_runs), store.start() or {})
+        ruling = checked_ruling(Ruling(ranges or {}, more_runs), (store.start() or {})["ranges"])
         store.write(partial(store.add_decision, "ruling", ruling))
         store.write(
             partial(store.update_fact, "live", {"why": "The review is recorded; resume the campaign."})
@@ -169,6 +175,14 @@ def _conduct(opened: Session, review: bool, reviewer: Reviewer | None) -> Result
     result = opened.play(partial(conduct, keep=lambda posterior: posterior.save(folder)), reviewer)
     write_report(folder)
     return Result(folder, **result)
+
+
+def _warn_of_slips(opened: Session) -> None:
+    from backanalysis.campaign.records import finished_runs
+    from backanalysis.campaign.slips import suspected_slips
+
+    for text in suspected_slips(opened.problem, list(finished_runs(opened.store).values())):
+        emit(Note(text, warning=True))
 
 
 def _ranged_case(case: Case | Place, solver: str | None) -> Case:

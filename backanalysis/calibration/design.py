@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
+from backanalysis.calibration.kinds import is_strength
 from backanalysis.calibration.observations import WallObservation
-from backanalysis.calibration.priors import PhysicalPrior, is_strength
+from backanalysis.calibration.priors import PhysicalPrior
 from backanalysis.calibration.problem import bounds_of
 from backanalysis.calibration.sampling import spread_over
 from backanalysis.calibration.surrogate import Surrogate

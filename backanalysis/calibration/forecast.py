@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.special import betaincinv, ndtr, ndtri
 
+from backanalysis.calibration.kinds import is_elastic, is_strength
 from backanalysis.calibration.observations import Failure
 from backanalysis.calibration.posterior import LEVELS, Interval, Posterior
-from backanalysis.calibration.priors import is_elastic, is_strength
 from backanalysis.calibration.problem import MAIN, Run, Wall, bounds_of, shared_keys
 from backanalysis.calibration.sampling import spread_over
 from backanalysis.case import Case, Parameter
@@ -21,6 +21,8 @@ LEAST_RUNS = 8
 _MOST_LOST = 0.1
 _DECISIVE_BOUND = 1.3
 _LEAST_SHOWN = 0.001
+# A surrogate that errs by this share of the model error changes no forecast noticeably.
+_NEGLIGIBLE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,9 @@ class Transfer:
         own = {key: each for key, each in ranged.items() if key not in self._shared}
         count = max(map(len, posterior.draws.values()))
 
-        self._posterior = posterior
+        self.case, self.count, self._posterior = case, count, posterior
+        is_stated = "model_error" in case.evidence.model_fields_set
+        self._model_error = case.evidence.model_error if is_stated else posterior.model_error
         self._rng = np.random.default_rng(case.campaign.seed)
         fresh = dict(zip(own, spread_over(bounds_of(own), count, self._rng).T, strict=True))
         self._draws = {key: (fresh if key in own else posterior.draws)[key] for key in ranged}
@@ -90,34 +94,58 @@ class Transfer:
     def trials(self, count: int) -> list[dict[str, float]]:
         return [self._wall.values(row) for row in self._rows[:count]]
 
-    def forecast(self, runs: Sequence[Run]) -> Forecast:
-        """`runs` answer `trials`, in order. They stand for their own draws, and a surrogate for the rest."""
-        case = self._wall.case
-        is_stated = "model_error" in case.evidence.model_fields_set
-        model_error = case.evidence.model_error if is_stated else self._posterior.model_error
-        solved = len({tuple(run.parameters.values()) for run in runs})
-        blank = Forecast(solved, model_error, tuple(self._shared), _water(case))
-        found = np.array([_srf(run) for run in runs])
-        if (lost := int(np.isnan(found).sum())) > _MOST_LOST * len(runs):
-            why = next(run.outcome.message or run.outcome.outcome for run in runs if np.isnan(_srf(run)))
-            return replace(blank, refusal=f"{lost} of {len(runs)} runs gave no SRF. The first: {why}")
+    def extremes(self, runs: Sequence[Run]) -> list[dict[str, float]]:
+        """The draws where a change of mechanism would show first: the one that `runs` predict to be
+        weakest, and those with the least and the most of each strength and load."""
+        wall = self._learnt(runs)
+        bearing = self._rows[:, ~wall.inputs.elastic]
+        chosen = [wall.surrogate.mean(self._rows).argmin(), *bearing.argmin(axis=0), *bearing.argmax(axis=0)]
+        return [self._wall.values(self._rows[index]) for index in dict.fromkeys(chosen)]
 
-        wall = Failure("forecast", self._wall, model_error)
-        srf, sd = np.full(len(self._rows), np.nan), np.zeros(len(self._rows))
-        srf[: len(runs)] = found
-        bounded = sum(run.outcome.srf is None for run in runs) - lost
+    def is_borne_out(self, runs: Sequence[Run], checks: Sequence[Run]) -> bool:
+        """Whether the surrogate of `runs` predicts each of them when it is held out, and all the `checks`."""
+        if any(run.outcome.srf is None for run in (*runs, *checks)):
+            return False
+        surrogate = self._learnt(runs).surrogate
+        checked = zip(map(_srf, checks), surrogate.mean(self._wall.rows_of(checks)), strict=True)
+        allowed = _NEGLIGIBLE_SHARE * self._model_error
+        return all(abs(srf - mean) <= allowed * max(srf, 1) for srf, mean in (*surrogate.held_out, *checked))
+
+    def _learnt(self, runs: Sequence[Run]) -> Failure:
+        wall = Failure("forecast", self._wall, self._model_error)
+        wall.learn(runs, heeds_steps=False)  # Here the low end of a step is the safe one.
+        return wall
+
+    def forecast(
+        self, runs: Sequence[Run], checks: Sequence[Run] = (), warnings: Sequence[str] = ()
+    ) -> Forecast:
+        """`runs` answer `trials`, in order. They stand for their own draws, and a surrogate for the rest.
+
+        `checks` only teach the surrogate, as they are no fair sample. `warnings` are those of the model.
+        """
+        solved = len({tuple(run.parameters.values()) for run in (*runs, *checks)})
+        blank = Forecast(solved, self._model_error, tuple(self._shared), _water(self.case))
+        lost = [run.outcome for run in runs if np.isnan(_srf(run))]
+        if len(lost) > _MOST_LOST * len(runs):
+            why = lost[0].message or lost[0].outcome
+            return replace(blank, refusal=f"{len(lost)} of {len(runs)} runs gave no SRF. The first: {why}")
+
+        srf, sd = np.full(self.count, np.nan), np.zeros(self.count)
+        srf[: len(runs)] = [_srf(run) for run in runs]
+        bounded = sum(run.outcome.srf is None for run in runs) - len(lost)
         # A surrogate of mere bounds would invent the rest of the distribution.
-        if np.isnan(srf).any() and bounded <= _MOST_LOST * len(runs):
-            wall.learn(runs, heeds_steps=False)  # Here the low end of a step is the safe one.
-            unknown = np.isnan(srf)
-            mean, sd[unknown] = wall.surrogate.predict(self._rows[unknown])
+        if (unknown := np.isnan(srf)).any() and bounded <= _MOST_LOST * len(runs):
+            mean, sd[unknown] = self._learnt([*runs, *checks]).surrogate.predict(self._rows[unknown])
             srf[unknown] = np.maximum(mean, 0)
+        warnings = (*warnings, *self._warnings(srf, len(lost), bounded))
+        return self._described(replace(blank, warnings=warnings), srf, sd)
+
+    def _described(self, blank: Forecast, srf: Array, sd: Array) -> Forecast:
         kept = ~np.isnan(srf)
         srf, sd = srf[kept], sd[kept]
-
         computed = np.maximum(srf + sd * self._rng.standard_normal(len(srf)), 0)
-        true = computed * np.exp(model_error * self._rng.standard_normal(len(srf)))
-        probability, interval = self._probability(wall, srf, sd)
+        true = computed * np.exp(self._model_error * self._rng.standard_normal(len(srf)))
+        probability, interval = self._probability(srf, sd)
         return replace(
             blank,
             srf=tuple(np.quantile(true, LEVELS).tolist()),
@@ -125,12 +153,12 @@ class Transfer:
             probability_of_failure=probability,
             probability_interval=interval,
             surrogate_error=float(np.sqrt(np.mean(sd**2))) if sd.any() else None,
-            warnings=tuple(self._warnings(srf, kept, lost, bounded)),
             draws={key: each[kept] for key, each in self._draws.items()}
             | {"computed_srf": computed, "srf": true},
         )
 
-    def _probability(self, wall: Failure, srf: Array, sd: Array) -> tuple[float, Interval]:
+    def _probability(self, srf: Array, sd: Array) -> tuple[float, Interval]:
+        wall = Failure("forecast", self._wall, self._model_error)
         probability = float(ndtr(-wall.margin(srf, sd)).mean())
         count = min(len(srf), self._posterior.effective_draws)
         ends = []
@@ -140,8 +168,8 @@ class Transfer:
             ends.append(float(betaincinv(count * shifted + 0.5, count * (1 - shifted) + 0.5, level)))
         return probability, (min(ends[0], probability), max(ends[1], probability))
 
-    def _warnings(self, srf: Array, kept: Array, lost: int, bounded: int) -> Iterator[str]:
-        case = self._wall.case
+    def _warnings(self, srf: Array, lost: int, bounded: int) -> Iterator[str]:
+        case, kept = self.case, ~np.isnan(srf)
         if case.water is None and not case.is_outside:
             yield f"{case.source} has no [water], so this forecast is for a dry wall."
         if others := [name for name in case.sets if name not in self._posterior.sets]:
@@ -153,12 +181,10 @@ class Transfer:
         if assumed := [key for key in self._shared if self._posterior.fixed.get(key) and not is_elastic(key)]:
             yield f"Held fixed in the back-analysis, so their doubt is left out: {', '.join(assumed)}."
         for key in self._posterior.unconstrained:
-            is_carried = key in self._shared and not is_elastic(key) and np.ptp(srf) > 0
-            if is_carried and np.corrcoef(self._draws[key][kept], srf)[0, 1] ** 2 > 0.25:
+            is_carried = key in self._shared and not is_elastic(key) and np.ptp(srf[kept]) > 0
+            if is_carried and np.corrcoef(self._draws[key][kept], srf[kept])[0, 1] ** 2 > 0.25:
                 yield f"This forecast leans on {key}, which only its range constrains."
-        for key, end in self._posterior.edges.items():
-            if key in self._shared:
-                yield f"In the back-analysis, {key} presses on the {end} end of its range."
+        yield from (f"In the back-analysis: {warning}" for warning in self._posterior.warnings)
         if lost:
             yield f"{lost} runs gave no SRF."
         if bounded:

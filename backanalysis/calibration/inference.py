@@ -210,6 +210,11 @@ def calibrate(problem: Problem, runs: Sequence[Run], seed: int) -> Posterior:
     return inference.posterior(seed)
 
 
+def is_rough(posterior: Posterior) -> bool:
+    """Whether the surrogate for the case's own failure errs enough to distort the intervals."""
+    return posterior.surrogates[0].error_in_set > _ROUGH * posterior.model_error
+
+
 def _presses(distance: Array) -> bool:
     """Whether draws crowd towards an end of their range and are cut off by it, not merely near it."""
     near, _, far = np.quantile(distance, LEVELS)

@@ -13,7 +13,7 @@ from backanalysis.calibration.priors import Candidate, Inputs, general_candidate
 from backanalysis.calibration.problem import MAIN, Problem, Run, Wall
 from backanalysis.calibration.process import Readings
 from backanalysis.calibration.surrogate import Surrogate
-from backanalysis.case.evidence import Displacement
+from backanalysis.case.evidence import AXES, Displacement
 from backanalysis.errors import InputError
 from backanalysis.slope.model import Array
 from backanalysis.solver import Outcome
@@ -32,7 +32,6 @@ _TOLERATED_MISJUDGED = 0.015
 _FAR = 4.0
 _STEPS = (0.1, 0.05, 0.025)
 _LEAST_VALUES_THAT_SHOW_A_STEP = 4
-_AXES = ("east", "north", "up")
 
 
 def srf_reading(outcome: Outcome) -> Reading | None:
@@ -77,12 +76,26 @@ class WallObservation:
 
     def learn(self, runs: Sequence[Run], heeds_steps: bool = True) -> None:
         """A stepped SRF is the last factor that converged. Taken as exact, it overstates the strength."""
-        read = [(run, self.reading(run.outcome)) for run in runs if self.wall.admits(run)]
-        rows = self.wall.rows_of([run for run, reading in read if reading])
-        low, high = np.reshape([reading for _, reading in read if reading], (-1, 2)).T
+        read = [run for run in runs if self.wall.admits(run) and self.reading(run.outcome)]
+        rows = self.wall.rows_of(read)
+        low, high = self._readings(read, rows).T
         self.step = _step_of(low[low == high]) if heeds_steps else 0.0
         high = high + self.step * (low == high)
         self.surrogate = Surrogate(self.inputs, self.candidates(), rows, Readings(low, high))
+
+    def _readings(self, runs: Sequence[Run], rows: Array) -> Array:
+        """A very large SRF is the trend after all if the run's strengths are large enough to explain it,
+        as they are under ranges that are far too wide."""
+        readings = np.array([self.reading(run.outcome) for run in runs], dtype=float).reshape(-1, 2)
+        srfs = np.array([run.outcome.srf or np.nan for run in runs])
+        usual = (srfs > _LEAST_SRF) & (srfs <= _GREATEST_SRF)
+        if self.kind in ("failure", "standing") and usual.any():
+            strengths = self.inputs(rows).strengths + 1e-9
+            for index in np.flatnonzero(srfs > _GREATEST_SRF):
+                in_proportion = srfs[usual] * (strengths[index] / strengths[usual]).max(axis=1)
+                if srfs[index] <= 2 * in_proportion.min():
+                    readings[index] = srfs[index]
+        return readings
 
     def predict(self, points: Array) -> tuple[Array, Array]:
         return self.surrogate.predict(self.wall.rows(points))
@@ -186,7 +199,7 @@ class Movement(WallObservation):
 
 
 def component(vector: Sequence[float] | Array, name: str) -> float:
-    return float(np.linalg.norm(vector) if name == "total" else vector[_AXES.index(name)])
+    return float(np.linalg.norm(vector) if name == "total" else vector[AXES.index(name)])
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from backanalysis.calibration.design import corners, row_bounds
-from backanalysis.calibration.priors import from_resistance, is_strength, resistance
+from backanalysis.calibration.kinds import from_resistance, is_strength, resistance
 from backanalysis.calibration.surrogate import Surrogate
 from backanalysis.slope.model import Array
 

@@ -30,20 +30,22 @@ def active(context: Context) -> Steps[Finding]:
     if not is_thorough and finding.confirmed and context.case.evidence.has_observations:
         yield from _learn(context, Planner(context, with_own_failure=False))
         finding = yield from heed_evidence(context, finding)
-    warnings = finding.warnings + ((_SPENT,) if stopped_by == "budget" else ())
-    return Finding(
-        confirmed=finding.confirmed,
-        refusal=finding.refusal,
+    return replace(
+        finding,
         importance=context.decide("importance", planner.importance),
-        warnings=warnings,
+        warnings=finding.warnings + ((_SPENT,) if stopped_by == "budget" else ()),
         stopped_by=stopped_by,
     )
 
 
 def complete_evidence(context: Context) -> Steps[None]:
     """Make the runs that the other observations need, after a forest that looked only at the failure."""
-    if context.settings.strategy == "forest":
-        yield from _learn(context, Planner(context, with_own_failure=False))
+    yield from _learn(context, Planner(context, with_own_failure=False))
+
+
+def sharpen(context: Context) -> Steps[None]:
+    """Learn on after a forest whose runs were too far from the calibrated set to show its shape."""
+    yield from _learn(context, Planner(context))
 
 
 def heed_evidence(context: Context, finding: Finding) -> Steps[Finding]:

@@ -12,6 +12,7 @@ from backanalysis.calibration.observations import Failure, Movement, WallObserva
 from backanalysis.calibration.problem import MAIN
 from backanalysis.calibration.ray import at_limit
 from backanalysis.calibration.sampling import QUICK, spread_over
+from backanalysis.campaign.bracketing import BRACKETED_BY
 from backanalysis.campaign.straddle import decided_runs, side
 from backanalysis.campaign.strategy import Context
 from backanalysis.slope.model import Array
@@ -20,7 +21,6 @@ CHECKS = 2
 # Kept back from the budget for the confirmation. Without SSR, it is bracketed by plain runs.
 SSR_RESERVE, PLAIN_RESERVE = 2, 10
 
-_BRACKETED = "SRF bracketed by"
 _DRAWS = 512
 # A loss of log-likelihood: a fit that is worse by about a third of a standard deviation.
 _NOTICEABLE = 0.05
@@ -96,7 +96,7 @@ class Planner:
     def _asks_srf(self, observation: WallObservation) -> bool:
         """Not of a solver that turned out to have no SSR: bracketing costs many verdicts, chosen blindly."""
         wall = observation.wall.name
-        has_none = any(run.wall == wall and _BRACKETED in run.outcome.message for run in self._context.runs)
+        has_none = any(run.wall == wall and BRACKETED_BY in run.outcome.message for run in self._context.runs)
         return self._context.capabilities(wall).ssr and not has_none and not isinstance(observation, Movement)
 
     def _room(self, observation: WallObservation) -> int:

@@ -6,28 +6,27 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from backanalysis.calibration.kinds import from_resistance, is_strength, resistance
 from backanalysis.case import Case
 from backanalysis.errors import InputError
 from backanalysis.solver import Capabilities, Outcome, Session, Trial
 
 LEAST_FACTOR, GREATEST_FACTOR = 0.1, 10.0
 MAX_WITHOUT_VERDICT = 4
+BRACKETED_BY = "SRF bracketed by"
 
 
 def strength_keys(case: Case) -> list[str]:
     """The joints' cohesions and friction angles, which strength reduction divides."""
     of_sets = [key for key in case.parameters if key.partition(".")[0] in case.sets]
-    return [key for key in of_sets if key.endswith(("friction_deg", "cohesion_kpa"))]
+    return [key for key in of_sets if is_strength(key)]
 
 
 def reduced(case: Case, parameters: Mapping[str, float], factor: float) -> dict[str, float]:
     """`parameters` with every joint's cohesion and tan(friction) divided by `factor`."""
     values = dict(parameters)
     for key in strength_keys(case) if factor != 1 else ():
-        if key.endswith("_deg"):
-            values[key] = math.degrees(math.atan(math.tan(math.radians(values[key])) / factor))
-        else:
-            values[key] /= factor
+        values[key] = float(from_resistance(key, resistance(key, values[key]) / factor))
     return values
 
 
@@ -95,7 +94,7 @@ class Bracket:
             srf_bracket=(self._low, self._high),
             moving=mechanism.moving,
             observed_block_moves=mechanism.observed_block_moves,
-            message=f"SRF bracketed by {len(self._outcomes)} plain runs on scaled strengths",
+            message=f"{BRACKETED_BY} {len(self._outcomes)} plain runs on scaled strengths",
             seconds=sum(outcome.seconds for outcome in self._outcomes),
         )
 

@@ -7,13 +7,14 @@ from dataclasses import replace
 from typing import Any
 
 from backanalysis.calibration import Posterior
-from backanalysis.calibration.inference import calibrate
-from backanalysis.campaign.active import active, complete_evidence, heed_evidence
+from backanalysis.calibration.inference import calibrate, is_rough
+from backanalysis.campaign.active import active, complete_evidence, heed_evidence, sharpen
 from backanalysis.campaign.confirm import Route, as_ruled, confirm, ends_of, measure_gradient
 from backanalysis.campaign.records import describe_movement
 from backanalysis.campaign.sampling import Box, more_draws
+from backanalysis.campaign.slips import suspected_slips
 from backanalysis.campaign.straddle import side
-from backanalysis.campaign.strategy import Context, Finding, Steps
+from backanalysis.campaign.strategy import Context, Finding, Run, Steps
 
 RESULT_VERSION = 1
 
@@ -67,22 +68,35 @@ def _weigh(context: Context, finding: Finding) -> Steps[tuple[Finding, Posterior
             "block's joints can be weaker, or the other block's stronger."
         )
         return replace(finding, confirmed=None, refusal=refusal), None
-    if context.settings.strategy == "forest":
-        yield from measure_gradient(context, finding.confirmed, finding.importance)
-    if len(context.problem.walls) > 1 or context.case.evidence.displacements:
-        yield from complete_evidence(context)
-    if context.settings.strategy == "forest" and not finding.is_overruled:
-        finding = yield from heed_evidence(context, finding)
-    context.say("calibrating", "Finding the whole set of values that explains the evidence.")
-    posterior = calibrate(context.problem, context.runs, context.settings.seed)
+    is_forest = context.settings.strategy == "forest"
+    if is_forest:
+        finding = yield from _complete_forest(context, finding, finding.confirmed)
+    posterior = _calibrate(context)
+    if is_forest and context.settings.gradient_runs and is_rough(posterior):
+        yield from sharpen(context)
+        posterior = _calibrate(context)
     if posterior.refusal:
         return replace(finding, confirmed=None, refusal=posterior.refusal), posterior
     return finding, posterior
 
 
+def _complete_forest(context: Context, finding: Finding, confirmed: Run) -> Steps[Finding]:
+    """The forests look at one failure and find one point; the intervals need slopes, and the other walls."""
+    yield from measure_gradient(context, confirmed, finding.importance)
+    if len(context.problem.walls) > 1 or context.case.evidence.displacements:
+        yield from complete_evidence(context)
+    return finding if finding.is_overruled else (yield from heed_evidence(context, finding))
+
+
+def _calibrate(context: Context) -> Posterior:
+    context.say("calibrating", "Finding the whole set of values that explains the evidence.")
+    return calibrate(context.problem, context.runs, context.settings.seed)
+
+
 def _result(context: Context, finding: Finding, posterior: Posterior | None) -> dict[str, Any]:
     run = finding.confirmed
     warnings = [*context.model_warnings(), *finding.warnings, *(posterior.warnings if posterior else ())]
+    warnings += suspected_slips(context.problem, context.runs)
     if run and posterior:
         warnings += _outside_the_intervals(run.parameters, posterior.intervals)
     for verdict, what in (("error", "failed"), ("inconclusive", "gave no verdict")):
@@ -135,5 +149,5 @@ def _sentence(context: Context, finding: Finding) -> str:
     srf = f"between {low:.3g} and {high:.3g}" if is_coarse else f"of {run.outcome.srf:.3f}"
     return (
         f"The {context.case.solver.name} solver confirms an SRF {srf} at {found or held}"
-        f"{f', with these held fixed: {held}' if found and held else ''}."
+        f"{f', with these held fixed (the intervals leave them free): {held}' if found and held else ''}."
     )

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from backanalysis.campaign.lock import refuse_if_running_elsewhere
 from backanalysis.errors import InputError
 
 STORE_NAME, RUNS_FILE, REPORT_FILE = "campaign.sqlite", "runs.csv", "report.html"
@@ -115,6 +116,7 @@ def reading(folder: Path) -> Iterator[Database]:
     path = folder / STORE_NAME
     if not path.is_file():
         raise no_campaign(folder)
+    refuse_if_running_elsewhere(folder)
     with (
         explaining_faults(path),
         closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as connection,

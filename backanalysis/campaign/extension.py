@@ -28,6 +28,9 @@ _FREE = {f"solver.{key}" for key in ("timeout_s", "retries", "seats", "keep_runs
     "campaign.retries",
 }
 
+# A difference in words, and whether the stored runs stay true under it.
+Change = tuple[str, bool]
+
 
 def describe_start(problem: Problem, kind: str) -> dict[str, Any]:
     case = problem.case
@@ -71,8 +74,17 @@ def extensions(old: Mapping[str, Any], new: Mapping[str, Any], folder: Path) -> 
     """The changes under which the stored runs stay true. Any other is refused."""
     if old["kind"] != new["kind"]:
         raise InputError(f"{folder}: holds a {old['kind']}, not a {new['kind']}; choose another folder")
-    allowed: list[str] = []
-    refused: list[str] = []
+    changes = [
+        *_changed_entries(old, new),
+        *_changed_plan(old["plan"], new["plan"]),
+        *_changed_files(old, new),
+    ]
+    if refused := [line for line, keeps_runs in changes if not keeps_runs]:
+        raise changed_case(new["source"], folder, refused)
+    return [line for line, _ in changes]
+
+
+def _changed_entries(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Change]:
     # Draws over the narrower ranges would bias a sweep's probability of failure.
     widened = _widened(old, new) if new["kind"] == "campaign" else []
     before, after = _entries(old), _entries(new)
@@ -82,19 +94,24 @@ def extensions(old: Mapping[str, Any], new: Mapping[str, Any], folder: Path) -> 
             continue
         has_risen = key.removeprefix("campaign.") in _MAY_RISE and after[key] > before[key]
         keeps_runs = has_risen or key.startswith(_WEIGHING) or (_ends(was), _ends(now)) in widened
-        line = f"{key}: {_shown(was)} -> {_shown(now)}"
-        (allowed if keeps_runs else refused).append(line)
-    for key, now in new["plan"].items():
-        if (was := old["plan"][key]) != now:
-            (allowed if key == "runs" and now > was else refused).append(f"--{key}: {was} -> {now}")
-    refused += [
-        f"{name}: its contents differ"
-        for name, sha in new["files"].items()
-        if old["files"].get(name, sha) != sha
-    ]
-    if refused:
-        raise changed_case(new["source"], folder, refused)
-    return allowed
+        yield f"{key}: {_shown(was)} -> {_shown(now)}", keeps_runs
+
+
+def _changed_plan(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Change]:
+    for key, now in new.items():
+        if key not in old or old[key] != now:
+            was = old.get(key)
+            if key == "draws":  # A forecast picks its runs out by their values, so any number will do.
+                yield f"--runs: {now or 'the default'}", True
+            else:
+                yield f"--{key}: {was} -> {now}", key == "runs" and now > (was or now)
+
+
+def _changed_files(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Change]:
+    tests = [value for key, value in _entries(new).items() if key.startswith("evidence.shear_tests")]
+    for name, digest in new["files"].items():
+        if old["files"].get(name, digest) != digest:
+            yield f"{name}: its contents differ", Path(name) in (Path(str(value)) for value in tests)
 
 
 def changed_case(source: str, folder: Path, differences: list[str]) -> InputError:

@@ -30,6 +30,7 @@ class Sample:
     def __init__(self, context: Context, box: Box, stage: str, budget: int) -> None:
         self._context, self.box, self.stage, self._budget = context, box, stage, budget
         self._batch = context.settings.batch or DEFAULT_BATCH
+        self._fitted: Surrogates | None = None
         self.history: list[dict[str, Any]] = []
 
     @property
@@ -55,7 +56,11 @@ class Sample:
         return not self.runs and self.drawn >= min(self._context.settings.min_runs, self._budget)
 
     def surrogates(self, count: int | None = None) -> Surrogates:
-        return Surrogates(self.box, self.runs[:count], self._context.settings.seed)
+        """The last checkpoint's forests serve the narrowing and the report too."""
+        runs = self.runs[:count]
+        if self._fitted is None or len(self._fitted.stable) != len(runs):
+            self._fitted = Surrogates(self.box, runs, self._context.settings.seed)
+        return self._fitted
 
     def grow(self, gives_up_if_lopsided: bool = False) -> Steps[None]:
         """Draw until the rule is met or the budget is spent."""

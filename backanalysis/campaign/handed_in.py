@@ -32,6 +32,7 @@ _OUTCOMES: dict[str, dict[str, Any]] = {
 _NUMBERS = ("max_displacement_m", "max_displacement_mm", "srf", "srf_low", "srf_high")
 _WORDS = ("wall", "outcome", "message")
 _FLAGS = ("ssr", "converged", "observed_block_moves")
+_SRF = ("srf", "critical srf", "fos", "fs", "factor of safety")
 _FROM_RUNS_FILE = ("stage", "moving", "reason", "seconds")
 
 
@@ -53,8 +54,8 @@ def read_rows(path: Path, problem: Problem) -> tuple[list[Row], int]:
     """The rows that hold a result, and how many hold none."""
     keys = list(dict.fromkeys(key for wall in problem.walls.values() for key in wall.parameters))
     numeric = ["run", *keys, *_NUMBERS, *point_columns(problem)]
-    table = read_table(path, expect=(*numeric, *_WORDS, *_FLAGS), max_rows=MAX_ROWS)
-    if all(table.find(name) is None for name in ("converged", "srf", "srf_low", "srf_high")):
+    table = read_table(path, expect=(*numeric, *_SRF, *_WORDS, *_FLAGS), max_rows=MAX_ROWS)
+    if all(table.find(name) is None for name in ("converged", *_SRF, "srf_low", "srf_high")):
         table.require("outcome")
     columns = _columns(table, numeric)
     rows = []
@@ -81,7 +82,8 @@ def _surveyed(problem: Problem, wall: str) -> list[str]:
 
 
 def _columns(table: Table, numeric: list[str]) -> dict[str, list[Any]]:
-    found = {name: index for name in (*numeric, *_WORDS, *_FLAGS) if (index := table.find(name)) is not None}
+    spellings = {name: (name,) for name in (*numeric, *_WORDS, *_FLAGS)} | {"srf": _SRF}
+    found = {name: index for name, each in spellings.items() if (index := table.find(*each)) is not None}
     unread = [name for index, name in enumerate(table.headers) if name and index not in found.values()]
     if unread := [name for name in unread if name not in _FROM_RUNS_FILE]:
         emit(Note(f"{table.source}: these columns were not read: {', '.join(unread)}", warning=True))
@@ -116,7 +118,7 @@ def _row(place: str, cells: Mapping[str, Any], problem: Problem) -> Row | None:
     parameters = {key: each.midpoint for key, each in wall.parameters.items()}
     parameters |= {key: cells[key] for key in parameters if key in cells}
     request = Request(parameters, is_ssr, name, "given")
-    number = int(cells["run"]) if "run" in cells else None
+    number = int(cells["run"]) if "run" in cells and cells["run"].is_integer() else None
     return Row(place, number, request, frozenset(parameters.keys() & cells.keys()), outcome)
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from backanalysis.calibration.problem import Problem
+from backanalysis.calibration.problem import MAIN, Problem
 from backanalysis.campaign.pictures import MODEL, unpack_model
 from backanalysis.campaign.records import finished_runs, to_json
 from backanalysis.campaign.runner import Runner
@@ -36,6 +36,7 @@ class Journal(Context):
     ) -> None:
         super().__init__(problem, solvers.capabilities.__getitem__)
         self._store = store
+        self._solvers = solvers
         self._runner = runner
         self._reviewer = reviewer
         self._stored = deque(store.decisions())
@@ -50,7 +51,7 @@ class Journal(Context):
 
     def model_warnings(self) -> Sequence[str]:
         content = self._store.content(MODEL)
-        return unpack_model(content).warnings if content else ()
+        return unpack_model(content).warnings if content else self._solvers.warnings[MAIN]
 
     def decide(self, kind: str, compute: Callable[[], Any]) -> Any:
         if self._stored:
@@ -106,7 +107,8 @@ class Journal(Context):
                 "`backanalysis report` draws the runs so far."
             )
         self.say("review", proposal["text"])
-        return checked_ruling(self._reviewer(proposal), self._store.start() or {})
+        limits = (self._store.start() or {})["ranges"]
+        return checked_ruling(self._reviewer(proposal | {"limits": limits}), limits)
 
     def say(self, stage: str, why: str, expected_runs: int | None = None) -> None:
         self._live = {"stage": stage, "why": why, "expected_runs": expected_runs}
@@ -137,18 +139,16 @@ class Journal(Context):
             emit(Progress("Runs made:", done))
 
 
-def checked_ruling(ruling: Ruling, start: Mapping[str, Any]) -> dict[str, Any]:
+def checked_ruling(ruling: Ruling, limits: Mapping[str, Sequence[float]]) -> dict[str, Any]:
     """The ruling as it is stored. Its ranges narrow the case's; the case file is where they are widened."""
     if not 0 <= ruling.more_runs <= 10_000:
         raise InputError(f"--more-runs: must be between 1 and 10000, not {ruling.more_runs}")
     if ruling.more_runs and ruling.ranges:
         raise InputError("Give either ranges or more runs, not both.")
     for key, (low, high) in ruling.ranges.items():
-        if key not in start["ranges"]:
-            raise InputError(
-                f"--range {key}: not a ranged parameter; choose from {', '.join(start['ranges'])}"
-            )
-        least, most = start["ranges"][key]
+        if key not in limits:
+            raise InputError(f"--range {key}: not a ranged parameter; choose from {', '.join(limits)}")
+        least, most = limits[key]
         if not least <= low <= high <= most:
             raise InputError(
                 f"--range {key}: must run upwards within the case's [{least:g}, {most:g}]; "

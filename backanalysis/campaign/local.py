@@ -76,8 +76,8 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
         signal.signal(signal.SIGINT, handler)
 
 
-def local_executor(solvers: Solvers, jobs: int | None) -> Executor:
-    count = worker_count(solvers, jobs)
+def local_executor(solvers: Solvers, jobs: int | None, batch: int | None) -> Executor:
+    count = worker_count(solvers, jobs, batch)
     is_ours = all(case.solver.name in IN_PROCESS_SOLVERS for case in solvers.cases.values())
     if count == 1 and is_ours and not any(map(solvers.time_limit_s, solvers.cases)):
         return InProcess(solvers)
@@ -86,7 +86,8 @@ def local_executor(solvers: Solvers, jobs: int | None) -> Executor:
     return Pool(solvers, LocalCrew(count, {} if is_alone else _ONE_THREAD))
 
 
-def worker_count(solvers: Solvers, jobs: int | None) -> int:
+def worker_count(solvers: Solvers, jobs: int | None, batch: int | None = None) -> int:
+    """`batch` is how many runs the strategy asks for at a time, if it cannot look further ahead."""
     case = solvers.cases[MAIN]
     if jobs:
         count = jobs
@@ -102,6 +103,8 @@ def worker_count(solvers: Solvers, jobs: int | None) -> int:
         limits["free memory"] = max(
             1, int(SHARE_OF_FREE_MEMORY * psutil.virtual_memory().available // needed)
         )
+        # A further worker would factorise the model again, only to make one of the last checks.
+        limits["a larger campaign.batch"] = batch or count
     cause = min(limits, key=limits.__getitem__)
     if jobs and limits[cause] < jobs:
         emit(Note(f"Using {limits[cause]} of the {jobs} workers asked for, for want of {cause}."))

@@ -8,9 +8,9 @@ from typing import Any
 
 from backanalysis.campaign.database import Database
 from backanalysis.campaign.strategy import Run
+from backanalysis.case.evidence import AXES
 from backanalysis.solver import Movement, Outcome
 
-AXES = ("east", "north", "up")
 MAX_LOG_CHARACTERS = 20_000
 
 

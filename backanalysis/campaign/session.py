@@ -49,9 +49,9 @@ class Workplace:
         if self.jobs is not None and not 1 <= self.jobs <= 1000:
             raise InputError(f"--jobs: must be between 1 and 1000, not {self.jobs}")
 
-    def executor(self, solvers: Solvers) -> Executor:
+    def executor(self, solvers: Solvers, batch: int | None) -> Executor:
         if self.scheduler is None:
-            return local_executor(solvers, self.jobs)
+            return local_executor(solvers, self.jobs, batch)
         from backanalysis.campaign.cluster import cluster_executor
 
         return cluster_executor(solvers, self.scheduler, self.jobs)
@@ -80,7 +80,9 @@ class Session:
 
     def _has_unseen_runs(self, start: Mapping[str, Any]) -> bool:
         asked = (trial for each in self.store.decisions() if each.kind == "batch" for trial in each.data)
-        return not {*start["earlier"], *asked}.issuperset(self._finished())
+        seen = {*start["earlier"], *asked}
+        corrected = (trial for (trial,) in self.store.rows("SELECT id FROM trials WHERE stage = 'disowned'"))
+        return not (seen.issuperset(self._finished()) and seen.isdisjoint(corrected))
 
     def _finished(self) -> list[int]:
         where = "number IS NOT NULL AND final IS NOT NULL AND parent IS NULL"
@@ -137,8 +139,10 @@ class Session:
         return file.exists() and all(file.with_name(name).exists() for name in beside)
 
     def _replay(self, script: Script, reviewer: Reviewer | None) -> dict[str, Any]:
-        make = None if self._workplace.by_hand else partial(self._workplace.executor, self._solvers)
-        with closing(Runner(self.store, self._solvers, make, self._fresh["kind"] == "campaign")) as runner:
+        settings, is_campaign = self.problem.case.campaign, self._fresh["kind"] == "campaign"
+        batch = (settings.batch or 1) if is_campaign and settings.strategy == "active" else None
+        make = None if self._workplace.by_hand else partial(self._workplace.executor, self._solvers, batch)
+        with closing(Runner(self.store, self._solvers, make, is_campaign)) as runner:
             journal = Journal(self.store, self.problem, self._solvers, runner, reviewer)
             result = journal.drive(script(journal), journal.perform)
             return journal.decide("result", lambda: result | count_runs(self.store))

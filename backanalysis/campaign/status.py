@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import socket
+import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -24,7 +26,7 @@ def this_process() -> dict[str, Any]:
 
 def _is_alive(process: Mapping[str, Any]) -> bool:
     if process["host"] != socket.gethostname():
-        return True  # Another computer's processes cannot be seen from here.
+        return False  # While another computer runs the campaign, its store cannot be read here.
     try:
         found = psutil.Process(process["id"])
         return abs(found.create_time() - process["born"]) < 2 and found.status() != psutil.STATUS_ZOMBIE
@@ -73,7 +75,17 @@ def status_of(database: Database) -> dict[str, Any]:
         "checkpoints": [each.data for each in decisions if each.kind == "checkpoint"],
         "review": review,
         "result": result,
+        "edited": _edited(start),
     }
+
+
+def _edited(start: Mapping[str, Any]) -> str | None:
+    """A warning, if the case file is still in its place and no longer says what was solved."""
+    path = Path(start["folder"], Path(start["source"]).name)
+    with suppress(OSError, ValueError):
+        if tomllib.loads(path.read_text(encoding="utf-8-sig")) != tomllib.loads(start["text"]):
+            return f"{path} has been changed; this campaign's results are for the case as it was."
+    return None
 
 
 def count_runs(database: Database) -> dict[str, dict[str, int]]:
@@ -111,7 +123,14 @@ def describe(status: Mapping[str, Any]) -> list[str]:
         lines += [f"  {state:7}  {name}: {value} (needs {needs})" for name, value, needs, state in checks]
         shares = [f"{key} {checkpoint['importance'][key]:.0%}" for key in checkpoint["matter"]]
         lines.append(f"Inputs that matter: {', '.join(shares)}" if shares else "")
-    return [line for line in (*lines, *status["why"].splitlines()) if line]
+    lines += status["why"].splitlines()
+    if intervals := (status["result"] or {}).get("intervals"):
+        lines += [
+            "90% intervals:",
+            *(f"  {key}  {low:.4g} to {high:.4g}" for key, (low, high) in intervals.items()),
+        ]
+    lines.append(f"Warning: {status['edited']}" if status["edited"] else "")
+    return list(filter(None, lines))
 
 
 def _listed(counts: Mapping[str, int], form: str) -> str:

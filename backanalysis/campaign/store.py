@@ -12,9 +12,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from backanalysis.campaign.database import SCHEMA, STORE_NAME, Database, check_format, explaining_faults
+from backanalysis.campaign.lock import holding
 from backanalysis.campaign.records import outcome_from_json, outcome_to_json, to_json
 from backanalysis.campaign.strategy import Request
 from backanalysis.errors import InputError
@@ -101,28 +100,34 @@ class Store(Database):
             "WHERE final IS NULL AND id IN (SELECT parent FROM trials)"
         )
 
+    def replace_trial(self, trial: StoredTrial) -> int:
+        """A blank copy takes the number of a run whose result was wrong. A bracket built on it is void."""
+        self.rows(
+            "UPDATE trials SET number = NULL, stage = 'disowned' WHERE id IN (?, ?)", trial.id, trial.parent
+        )
+        copy = self.add_trial(trial.request, trial.parent, spare=True)
+        self.rows("UPDATE trials SET number = ? WHERE id = ?", trial.number, copy)
+        return copy
+
     def add_trial(self, request: Request, parent: int | None = None, spare: bool = False) -> int:
-        return self.rows(
-            "INSERT INTO trials (number, parent, wall, stage, ssr, parameters) "
-            f"VALUES ({'NULL' if spare else _NEXT_NUMBER}, ?, ?, ?, ?, ?) RETURNING id",
-            *(parent, request.wall, request.stage, request.ssr, to_json(dict(request.parameters))),
-        )[0][0]
+        return self._insert(
+            "trials (number, parent, wall, stage, ssr, parameters) "
+            f"VALUES ({'NULL' if spare else _NEXT_NUMBER}, ?, ?, ?, ?, ?)",
+            (parent, request.wall, request.stage, request.ssr, to_json(dict(request.parameters))),
+        )
+
+    def _insert(self, clause: str, values: tuple[Any, ...]) -> int:
+        """Gives the new row's id. RETURNING needs SQLite 3.35, which many clusters lack."""
+        return self.connection.execute(f"INSERT INTO {clause}", values).lastrowid or 0
 
     def claim(self, trial: int) -> None:
         self.rows(f"UPDATE trials SET number = {_NEXT_NUMBER} WHERE id = ? AND number IS NULL", trial)
 
     def add_attempt(self, trial: int, outcome: Outcome, final: bool) -> None:
-        [(attempt,)] = self.rows(
-            "INSERT INTO attempts (trial, time, verdict, reason, seconds, outcome) "
-            "VALUES (?, ?, ?, ?, ?, ?) RETURNING id",
-            *(
-                trial,
-                _now(),
-                outcome.outcome,
-                outcome.reason,
-                float(outcome.seconds),
-                outcome_to_json(outcome),
-            ),
+        found = (outcome.outcome, outcome.reason, float(outcome.seconds), outcome_to_json(outcome))
+        attempt = self._insert(
+            "attempts (trial, time, verdict, reason, seconds, outcome) VALUES (?, ?, ?, ?, ?, ?)",
+            (trial, _now(), *found),
         )
         if final:
             self.rows("UPDATE trials SET final = ? WHERE id = ?", attempt, trial)
@@ -165,31 +170,22 @@ class Store(Database):
 
 @contextmanager
 def writing(folder: Path) -> Iterator[Store]:
-    """Open the store, or make it. The system drops the lock when its holder dies."""
+    """Open the store, or make it."""
     folder.mkdir(parents=True, exist_ok=True)
-    path, lock = folder / STORE_NAME, FileLock(folder / ".lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise InputError(
-            f"{folder}: another process is running this campaign; follow it with `backanalysis watch`"
-        ) from None
-    try:
-        with explaining_faults(path), closing(sqlite3.connect(path, timeout=30)) as connection:
-            exists = check_format(connection, path)
-            connection.execute("PRAGMA journal_mode = WAL")
-            connection.execute("PRAGMA synchronous = FULL")
-            if not exists:
-                connection.executescript(SCHEMA)
-            store = Store(connection, folder)
-            try:
-                _hold_reserve(store)
-                yield store
-            finally:
-                store.reserve.unlink(missing_ok=True)
-                _leave_one_file(connection)
-    finally:
-        lock.release()
+    path = folder / STORE_NAME
+    with holding(folder), explaining_faults(path), closing(sqlite3.connect(path, timeout=30)) as connection:
+        exists = check_format(connection, path)
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA synchronous = FULL")
+        if not exists:
+            connection.executescript(SCHEMA)
+        store = Store(connection, folder)
+        try:
+            _hold_reserve(store)
+            yield store
+        finally:
+            store.reserve.unlink(missing_ok=True)
+            _leave_one_file(connection)
 
 
 def _hold_reserve(store: Store) -> None:

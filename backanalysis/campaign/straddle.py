@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from backanalysis.calibration.kinds import is_elastic
 from backanalysis.calibration.problem import MAIN
 from backanalysis.campaign.sampling import Box, run_once
 from backanalysis.campaign.strategy import Context, Finding, Request, Run, Steps
@@ -14,13 +15,12 @@ from backanalysis.slope.model import Array
 from backanalysis.solver import Outcome
 
 FOCUS_PROBES = 6
-_ELASTIC = ("normal_stiffness_mpa_m", "stiffness_ratio", "young_modulus_gpa", "poisson_ratio")
 
 
 def known_effect(case: Case, key: str) -> int | None:
     """1 if more of a parameter helps the slope stand, -1 if it harms, 0 if neither, None if that depends."""
     table, _, name = key.partition(".")
-    if name.endswith(_ELASTIC):
+    if is_elastic(key):
         return 0
     if table in case.sets:
         return -1 if name == "residual_factor" else 1

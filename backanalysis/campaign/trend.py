@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import Polynomial
 from scipy.special import expit, logit
-from sklearn.linear_model import LogisticRegression
 
 from backanalysis.campaign.sampling import Box
 from backanalysis.campaign.strategy import Run
@@ -24,6 +23,8 @@ _PLACES = np.linspace(0, 1, 41)
 
 def _logistic(unit: Array, stable: Array) -> tuple[float, Array]:
     """The log odds of standing at the centre, and their slopes. The penalty only keeps them finite."""
+    from sklearn.linear_model import LogisticRegression
+
     model = LogisticRegression(C=100).fit(unit - 0.5, stable)
     return float(model.intercept_[0]), model.coef_[0]
 

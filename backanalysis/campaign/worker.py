@@ -29,8 +29,10 @@ def open_model(campaign: str, wall: str, adapter: Adapter, prepared: Any) -> Non
     if (campaign, wall) in _open:
         _close(campaign, wall)
     with ExitStack() as stack:
+        session = stack.enter_context(adapter.open(prepared))
+        # A lone worker factorises on every core, but threads only slow the small products of a run.
         stack.enter_context(threadpool_limits(1))
-        _open[campaign, wall] = stack.enter_context(adapter.open(prepared)), stack.pop_all()
+        _open[campaign, wall] = session, stack.pop_all()
 
 
 def open_packed_model(campaign: str, wall: str, packed: bytes) -> None:

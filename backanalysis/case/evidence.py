@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from backanalysis.files.settings import Table
 
 MAX_OBSERVATIONS = 50
+AXES = ("east", "north", "up")
 
 Name = Annotated[str, Field(pattern=r"^\w[\w -]*$", max_length=60)]
 ModelError = Annotated[float, Field(ge=0.005, le=0.5)]

@@ -3,7 +3,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,6 +11,10 @@ import backanalysis
 from backanalysis.campaign.database import REPORT_FILE, RUNS_FILE
 from backanalysis.cli.output import say
 from backanalysis.errors import ExitCode, InputError
+
+if TYPE_CHECKING:
+    from backanalysis.api.campaign import Result
+    from backanalysis.campaign.strategy import Ruling
 
 commands = typer.Typer()
 
@@ -119,11 +123,13 @@ def tell(
     folder: Folder,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Results, as CSV or xlsx.")],
     case: NewCase = None,
+    correct: Annotated[bool, typer.Option("--correct", help="Replace recorded results that differ.")] = False,
 ) -> None:
     """Hand in runs that were solved elsewhere."""
-    told = backanalysis.tell(folder, file, case)
+    told = backanalysis.tell(folder, file, case, correct)
     say(f"Rows: {told.recorded} recorded, {told.known} known already, {told.blank} without a result.")
-    say(f"Next: backanalysis ask {folder}")
+    as_workbook = f" --out {folder / 'trials.xlsx'}" if file.suffix.lower() == ".xlsx" else ""
+    say(f"Next: backanalysis ask {folder}{as_workbook}")
 
 
 @contextmanager
@@ -135,7 +141,7 @@ def _stopping_cleanly() -> Iterator[None]:
         raise typer.Exit(ExitCode.INTERRUPTED) from None
 
 
-def _show(result: Any) -> None:
+def _show(result: "Result") -> None:
     say(result.summary if result.calibrated else f"Not established. {result.summary}")
     if result.calibrated:
         from backanalysis.calibration import load_posterior
@@ -158,17 +164,25 @@ def _range(text: str) -> tuple[str, tuple[float, float]]:
         raise InputError(f"--range {text}: write it as basal.friction_deg=18,24") from None
 
 
-def _prompt(proposal: dict[str, Any]) -> Any:
-    from backanalysis.campaign.strategy import Ruling
+def _prompt(proposal: dict[str, Any]) -> "Ruling":
+    from backanalysis.campaign.journal import checked_ruling
 
     say(f"Review of the {proposal['subject']}. {proposal['text']}")
     while True:
-        reply = typer.prompt("Type accept, a number of further runs, or ranges as KEY=LOW,HIGH; ...").strip()
-        if reply.lower() == "accept":
-            return Ruling()
-        if reply.isdecimal() and int(reply):
-            return Ruling(more_runs=int(reply))
+        reply = typer.prompt("Type accept, a number of further runs, or ranges as KEY=LOW,HIGH; ...")
         try:
-            return Ruling(dict(map(_range, reply.split(";"))))
+            ruling = _ruling(reply.strip())
+            checked_ruling(ruling, proposal["limits"])
+            return ruling
         except InputError as error:
             say(str(error))
+
+
+def _ruling(reply: str) -> "Ruling":
+    from backanalysis.campaign.strategy import Ruling
+
+    if reply.lower() == "accept":
+        return Ruling()
+    if reply.isdecimal() and int(reply):
+        return Ruling(more_runs=int(reply))
+    return Ruling(dict(map(_range, reply.split(";"))))

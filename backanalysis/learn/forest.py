@@ -3,8 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn import config_context
-from sklearn.tree import DecisionTreeRegressor
 
 from backanalysis.slope.model import Array
 
@@ -21,6 +19,9 @@ class Forest:
     """
 
     def __init__(self, inputs: Array, targets: Array, seed: int, classes: Array | None = None) -> None:
+        from sklearn import config_context
+        from sklearn.tree import DecisionTreeRegressor
+
         inputs = np.asfortranarray(inputs, dtype=np.float32)
         chance = np.ones(len(inputs)) if classes is None else 1 / np.bincount(classes)[classes]
         draws = np.random.default_rng(seed).multinomial(len(inputs), chance / chance.sum(), TREES)

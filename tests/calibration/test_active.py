@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -7,7 +8,9 @@ from backanalysis.calibration.inference import calibrate
 from backanalysis.calibration.problem import Problem
 from backanalysis.campaign.active import active
 from backanalysis.campaign.active_cost import costs
-from backanalysis.campaign.strategy import Context, Run
+from backanalysis.campaign.conduct import conduct
+from backanalysis.campaign.strategy import Context, Run, rehearse
+from backanalysis.case.campaign import CampaignSettings
 from backanalysis.solver import Capabilities, Outcome
 from tests.calibration.walls import (
     EIGHT_INPUTS,
@@ -174,3 +177,14 @@ def test_sets_in_which_another_block_fails_first_are_left_out():
     case = case_of(campaign="batch = 8")
     posterior = calibrate(Problem.of(case), play(case, solve)[1], 1)
     assert np.mean(posterior.draws["basal.cohesion_kpa"] > 30) < 0.15
+
+
+def test_a_forest_over_far_too_wide_a_range_goes_on_until_its_intervals_are_true():
+    case, kept = case_of(ONE_SET.replace("60", "50000")), []
+    case = replace(case, campaign=CampaignSettings())
+    rehearse(partial(conduct, keep=kept.append), case, exact(plane), Capabilities(ssr=True))
+    draws = prior(case_of(ONE_SET.replace("60", "100")))
+    cohesions = draws["basal.cohesion_kpa"][failing(plane(draws))]
+    assert kept[0].intervals["basal.cohesion_kpa"] == pytest.approx(
+        np.quantile(cohesions, [0.05, 0.95]), abs=2
+    )

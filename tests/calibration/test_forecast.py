@@ -1,6 +1,8 @@
 import json
 import shutil
+from functools import partial
 from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,11 +12,13 @@ from backanalysis.calibration import load_posterior
 from backanalysis.calibration.forecast import Transfer
 from backanalysis.calibration.inference import calibrate
 from backanalysis.calibration.problem import MAIN, Problem, Run
-from backanalysis.campaign.strategy import Request
+from backanalysis.campaign.forecasting import forecast_runs
+from backanalysis.campaign.strategy import Request, rehearse
+from backanalysis.case import parse_case
 from backanalysis.case.rigid import RigidBlocks
 from backanalysis.errors import InputError
 from backanalysis.files.tables import read_table
-from backanalysis.solver import Outcome
+from backanalysis.solver import Capabilities, Outcome
 from tests.calibration.walls import ONE_SET, case_of, exact, failing, plane, play, prior
 
 
@@ -145,6 +149,7 @@ def test_a_kept_forecast_grows_without_repeating_a_run_and_refuses_another_wall(
         tables.append((folder / "growing" / "runs" / "runs.csv").read_text().splitlines())
     assert len(tables[1]) == 15
     assert tables[1][:11] == tables[0]
+    assert backanalysis.status(folder / "growing" / "runs")["runs"]["ssr"] == 14
     with pytest.raises(InputError, match="differs"):
         backanalysis.predict(folder / "out", folder / "high_wall.toml", folder / "growing", 14)
 
@@ -183,3 +188,21 @@ def test_the_first_guess_saves_runs_and_a_wrong_one_does_no_harm(example):
 def _saved(folder, text):
     (folder / "guess.toml").write_text(text)
     return folder / "guess.toml"
+
+
+def solved_on_fe(posterior, srf_of):
+    """The runs that `predict` would make on `fe` by default."""
+    text = (files("backanalysis.cases") / "wedge" / "case.toml").read_text() + "[water]\nru = [0, 0.2]\n"
+    case = parse_case(text, "design.toml", Path(), "fe")
+    transfer = Transfer(posterior, case)
+    script = partial(forecast_runs, transfer=transfer, count=None)
+    return rehearse(script, case, exact(srf_of), Capabilities(ssr=True))[1]
+
+
+def test_a_smooth_wall_needs_few_runs_and_a_rare_mechanism_gets_them_all(back_analysis):
+    def lifting(values):
+        return planned(values) * np.where(values["water.ru"] > 0.199, 0.8, 1)
+
+    assert len(solved_on_fe(back_analysis[1], planned)) <= 23
+    runs = solved_on_fe(back_analysis[1], lifting)
+    assert len(runs) >= 55 and any(run.parameters["water.ru"] > 0.199 for run in runs)

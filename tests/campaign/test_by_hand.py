@@ -8,10 +8,12 @@ from backanalysis.api.campaign import Asked
 from backanalysis.campaign.by_hand import Told
 from backanalysis.campaign.handed_in import MAX_ROWS
 from backanalysis.errors import InputError
+from backanalysis.events import listening
 from tests.campaign import incline
 from tests.campaign.support import (
     COHESION,
     FRICTION,
+    edit,
     finish_by_hand,
     manual_case,
     read_csv,
@@ -158,3 +160,68 @@ def test_results_that_were_not_handed_in_are_not_overwritten(asked, rows):
 def test_a_table_past_the_limit_is_refused(asked, rows):
     with pytest.raises(InputError, match=f"{MAX_ROWS:,}"):
         tell(asked, rows[:1] * (MAX_ROWS + 1))
+
+
+def first_sheet(folder, solver=""):
+    case = manual_case(folder, solver, 'strategy = "active"\nbatch = 5')
+    sheet = backanalysis.ask(folder / "out", case).path
+    return sheet, list(map(solved_by_hand, read_csv(sheet)))
+
+
+def test_a_mistyped_srf_is_named_and_can_be_corrected(tmp_path):
+    (sheet, rows), out, events = first_sheet(tmp_path), tmp_path / "out", []
+    slipped = [row | {"srf": 10 * row["srf"], "outcome": ""} if row["run"] == "3" else row for row in rows]
+    write_csv(sheet, slipped)
+    with listening(events.append):
+        backanalysis.tell(out, sheet)
+    assert [event.text[:9] for event in events if event.warning] == ["Run 3 has"]
+    backanalysis.ask(out)
+
+    write_csv(tmp_path / "right.csv", rows)
+    with pytest.raises(InputError, match="line 4: run 3 .* --correct"):
+        backanalysis.tell(out, tmp_path / "right.csv")
+    assert backanalysis.tell(out, tmp_path / "right.csv", correct=True) == Told(1, 4, 0)
+    assert [float(row["srf"]) for row in runs_of(out)] == [row["srf"] for row in rows]
+    result = finish_by_hand(out)
+    assert incline.srf(result.calibrated) == pytest.approx(1, abs=0.005)
+    assert result.runs["ssr"] <= 12 and not any("mistyped" in text for text in result.warnings)
+
+
+@pytest.mark.parametrize("wrong_sheet", [0, 1])
+def test_a_bracket_that_rests_on_a_corrected_verdict_is_made_again(tmp_path, wrong_sheet):
+    case = manual_case(tmp_path, "ssr = false", 'strategy = "active"\ngoal = "one"')
+    edit(case, "[10, 30]", "[10, 50]")
+    out = tmp_path / "out"
+    for index in range(wrong_sheet + 1):
+        sheet = backanalysis.ask(out, case).path
+        [row] = map(solved_by_hand, read_csv(sheet))
+        if index == wrong_sheet:
+            write_csv(tmp_path / "right.csv", [row])
+            row["outcome"] = "stable" if row["outcome"] == "collapsed" else "collapsed"
+        write_csv(sheet, [row])
+        backanalysis.tell(out, sheet)
+    backanalysis.ask(out)
+    assert backanalysis.tell(out, tmp_path / "right.csv", correct=True).recorded == 1
+    sheet.unlink()
+    assert incline.srf(finish_by_hand(out).calibrated) == pytest.approx(1, abs=0.006)
+
+
+def test_a_sheet_can_be_typed_and_is_known_again_without_its_numbers(tmp_path):
+    sheet, rows = first_sheet(tmp_path)
+    assert all(len(row[FRICTION]) <= 5 for row in rows)
+    renamed = {"srf": "FoS"}
+    write_csv(sheet, [{renamed.get(k, k): v for k, v in row.items() if k != "run"} for row in rows])
+    backanalysis.tell(tmp_path / "out", sheet)
+    assert [(row["stage"], float(row["srf"])) for row in runs_of(tmp_path / "out")] == [
+        ("chosen", row["srf"]) for row in rows
+    ]
+
+
+def test_a_large_value_in_a_narrow_range_is_not_taken_for_rounded(tmp_path):
+    case = manual_case(tmp_path)
+    edit(case, "[5, 15]", "[1500, 1508]")
+    sheet = backanalysis.ask(tmp_path / "out", case).path
+    row = read_csv(sheet)[0]
+    write_csv(sheet, [row | {COHESION: float(row[COHESION]) + 1, "outcome": "stable"}])
+    with pytest.raises(InputError, match=f"run 1: {COHESION} is 150"):
+        backanalysis.tell(tmp_path / "out", sheet)

@@ -13,6 +13,7 @@ from scipy.stats import binomtest
 
 import backanalysis
 from backanalysis.api.campaign import Asked
+from backanalysis.campaign import worker
 from backanalysis.campaign.strategy import Run
 from backanalysis.campaign.sweep import summarise
 from backanalysis.errors import InputError
@@ -206,3 +207,11 @@ def test_limits_are_refused_before_anything_is_written(tmp_path, campaign, optio
     with pytest.raises(InputError, match=message):
         backanalysis.sweep(wedge_case(tmp_path, campaign), out=tmp_path / "out", **options)
     assert not (tmp_path / "out").exists()
+
+
+def test_an_active_campaign_factorises_its_model_once(tmp_path, monkeypatch):
+    openings, open_model = [], worker.open_model
+    monkeypatch.setattr(worker, "open_model", lambda *arguments: openings.append(open_model(*arguments)))
+    case = wedge_case(tmp_path, 'strategy = "active"', 'name = "fe"\nmesh_size_m = 20')
+    assert backanalysis.run(case, tmp_path / "out", jobs=4).calibrated
+    assert len(openings) == 1

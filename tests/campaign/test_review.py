@@ -95,9 +95,11 @@ def test_a_ruling_that_cannot_be_followed_is_refused(out, ranges, cause):
 
 
 def test_in_a_terminal_it_asks_until_it_understands(monkeypatch, capsys):
-    proposal = {"subject": "answer", "text": "SRF 1.", "ranges": {}}
-    replies = iter(["yes please", f"{FRICTION}=15,22; {COHESION}=6", "20", " Accept "])
+    proposal = {"subject": "answer", "text": "SRF 1.", "limits": {FRICTION: [10, 30], COHESION: [5, 15]}}
+    wrong = ["yes please", f"{FRICTION}=5,22", "basal.fiction_deg=20", "20000"]
+    replies = iter([*wrong, f"{FRICTION}=15,22; {COHESION}=6", "20", " Accept "])
     monkeypatch.setattr("typer.prompt", lambda text: next(replies))
     assert _prompt(proposal) == Ruling({FRICTION: (15, 22), COHESION: (6, 6)})
-    assert "write it as" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert all(cause in said for cause in ("write it as", "[10, 30]", "not a ranged", "1 and 10000"))
     assert [_prompt(proposal), _prompt(proposal)] == [Ruling(more_runs=20), Ruling()]

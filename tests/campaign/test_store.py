@@ -8,7 +8,7 @@ import pytest
 
 import backanalysis
 from backanalysis.campaign.database import STORE_NAME
-from backanalysis.campaign.store import Store
+from backanalysis.campaign.store import Store, writing
 from backanalysis.errors import InputError
 from backanalysis.events import Progress, listening
 from solver_adapters.limit_equilibrium import LimitEquilibriumAdapter
@@ -196,3 +196,34 @@ def test_a_store_that_cannot_be_read_is_named(copied):
         backanalysis.status(out)
     with pytest.raises(InputError, match="holds no campaign"):
         backanalysis.status(out.parent)
+
+
+def test_a_campaign_that_another_computer_is_running_is_not_read_from_here(copied, monkeypatch):
+    out = copied[1]
+    with writing(out):
+        assert backanalysis.status(out)["state"] == "calibrated"
+        left_by_a_kill = (out / ".host").read_bytes()
+        monkeypatch.setattr("socket.gethostname", lambda: "another")
+        with pytest.raises(InputError, match="look at it from there"):
+            backanalysis.status(out)
+    (out / ".host").write_bytes(left_by_a_kill)
+    assert backanalysis.status(out)["state"] == "calibrated"
+
+
+def test_results_say_when_their_case_has_been_changed(copied):
+    case, out = copied
+    edit(case, "[campaign]", "# Only a remark.\n[campaign]")
+    backanalysis.run(case, out)
+    assert backanalysis.status(out)["edited"] is None
+    edit(case, "height_m = 40", "height_m = 45")
+    assert "has been changed" in backanalysis.predict(out, case, runs=8).warnings[-1]
+
+
+def test_a_longer_file_of_shear_tests_keeps_the_runs(copied, solved):
+    case, out = copied
+    edit(case, "[campaign]", '[[evidence.shear_tests]]\nset = "basal"\nfile = "tests.csv"\n[campaign]')
+    tests, intervals = "normal_kpa,shear_kpa\n100,45\n200,70\n400,142\n", []
+    for text in (tests, tests + "800,270\n50,26\n"):
+        case.with_name("tests.csv").write_text(text)
+        intervals.append(backanalysis.run(case, out).intervals[FRICTION])
+    assert intervals[0] != intervals[1] and not any(not trial.ssr for trial in solved)
