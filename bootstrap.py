@@ -14,11 +14,28 @@ import shutil
 import subprocess
 import sys
 import venv
+from importlib.util import find_spec
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+def quietly(*command: str | Path) -> None:
+    """Installers print pages of notes, which matter only if they fail."""
+    done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    if done.returncode:
+        sys.stderr.buffer.write(done.stdout)
+        sys.exit(f"Set-up failed at: {' '.join(map(str, command))}")
+
+
+def make_environment() -> None:
+    # Debian and Ubuntu ship Python without ensurepip, so there the system's pip puts pip in.
+    has_ensurepip = find_spec("ensurepip") is not None
+    venv.create(ENVIRONMENT, with_pip=has_ensurepip)
+    if not has_ensurepip:
+        quietly(sys.executable, "-m", "pip", "--python", PYTHON, "install", "pip")
 
 
 def install_packages(extras: str) -> None:
@@ -27,11 +44,9 @@ def install_packages(extras: str) -> None:
     if stamp.exists() and stamp.read_text() == wanted:
         return
     print(f"Installing backanalysis{extras} into {ENVIRONMENT}; this takes a few minutes.", flush=True)
-    if not PYTHON.exists():
-        venv.create(ENVIRONMENT, with_pip=True)
-    subprocess.run(
-        [PYTHON, "-m", "pip", "install", "--quiet", "--editable", f".{extras}"], cwd=ROOT, check=True
-    )
+    if not PYTHON.with_stem("pip").exists():
+        make_environment()
+    quietly(PYTHON, "-m", "pip", "install", "--quiet", "--editable", f".{extras}")
     stamp.write_text(wanted)
 
 
@@ -42,10 +57,12 @@ def install_gmsh_libraries() -> None:
     ):
         return
     libraries = runpy.run_path(str(ROOT / "backanalysis/slope/system_libraries.py"))["GMSH_PACKAGES"]
-    print("Installing the system libraries that gmsh needs.", flush=True)
-    apt = ["apt-get", "-qq"] if os.geteuid() == 0 else ["sudo", "apt-get", "-qq"]
-    subprocess.run([*apt, "update"], check=True)
-    subprocess.run([*apt, "install", "--yes", "--no-install-recommends", *libraries], check=True)
+    print(f"Installing the system libraries that gmsh needs: {' '.join(libraries)}", flush=True)
+    sudo = [] if os.geteuid() == 0 else ["sudo"]
+    apt = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+    # One stale source fails the update, and need not stop the install.
+    subprocess.run([*apt, "update"], stdout=subprocess.DEVNULL)
+    quietly(*apt, "install", "--yes", "--no-install-recommends", *libraries)
 
 
 def main(arguments: list[str]) -> int:
@@ -58,6 +75,7 @@ def main(arguments: list[str]) -> int:
     except (subprocess.CalledProcessError, OSError) as error:
         sys.exit(f"Set-up failed: {error}")
     if testing:
+        os.environ["PYTHONUTF8"] = "1"
         return subprocess.call([PYTHON, "-m", "pytest", "--numprocesses=2", *arguments[1:]], cwd=ROOT)
     with subprocess.Popen([PYTHON, "-m", "backanalysis", *arguments]) as command:
         try:
