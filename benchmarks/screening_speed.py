@@ -17,7 +17,6 @@ from backanalysis.files.rasters import read_dem
 from backanalysis.files.settings import parse_toml, validate
 from backanalysis.susceptibility.screening.domains import read_domains
 from backanalysis.susceptibility.screening.evaluation import Loads, evaluate
-from backanalysis.susceptibility.screening.layers import wall_points
 from backanalysis.susceptibility.screening.settings import ScreeningSettings
 from backanalysis.susceptibility.screening.walls import measure_walls
 from cases.next_wall.build import pit, write
@@ -70,8 +69,8 @@ def errors(folder: Path) -> tuple[np.ndarray, float]:
     cells = np.random.default_rng(0).choice(np.flatnonzero(mapped > 0), SAMPLED_CELLS, replace=False)
     direct, start = np.zeros(len(cells)), time.perf_counter()
     for walls in terrain.scales:
-        on = np.isfinite(walls.height_m.flat[cells])
-        risk = evaluate(rock, Loads(settings.ru or 0), *wall_points(walls, cells[on]))
+        on = walls.holds(cells)
+        risk = evaluate(rock, Loads(settings.ru or 0), *walls.at(cells[on]))
         direct[on] = np.maximum(direct[on], risk.probability)
     seconds = (time.perf_counter() - start) / len(cells) * np.isfinite(terrain.scales[2].height_m).sum()
     return np.abs(mapped.flat[cells] - direct), seconds

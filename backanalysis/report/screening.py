@@ -20,7 +20,7 @@ from backanalysis.susceptibility.screening.results import (
     state_name,
 )
 from backanalysis.susceptibility.screening.rock import Material
-from backanalysis.susceptibility.screening.sectors import JUDGED_AT, Sector, SectorWall
+from backanalysis.susceptibility.screening.sectors import MOST_SET_ASIDE_M2, SET_ASIDE, Sector, SectorWall
 from backanalysis.susceptibility.screening.walls import SCALES
 
 _LISTED_BLOCKS = 20
@@ -38,6 +38,7 @@ def sections(result: Screening) -> list[Section]:
         Section("Sectors", list(_sectors(result))),
         Section("Steepest walls that meet your criterion", list(_steepest(result))),
         Section("Located blocks", list(_blocks(result))),
+        Section("Faults where they come out of a wall", list(_outcrops(result))),
         Section("What calibration changed", list(_calibration(result))),
         Section("Scenarios", list(_scenarios(result))),
         Section("What the screening stands on", list(_basis(result))),
@@ -61,8 +62,9 @@ def _sectors(result: Screening) -> Iterator[Part]:
         for rank, sector in enumerate(result.forecast.sectors, start=1)
     ]
     caption = (
-        "Ranked by probability times volume. Each sector is judged by the wall that is worse than "
-        f"{JUDGED_AT:.0%} of it, at the scale where that product is largest; sectors.csv holds all three."
+        "Ranked by probability times volume. Each sector is judged by its worst wall, once the worst "
+        f"{SET_ASIDE:.0%} of it (at most {MOST_SET_ASIDE_M2:g} m²) is set aside as survey noise, at the "
+        "scale where that product is largest; sectors.csv holds every scale."
     )
     yield Grid((*headers, "Also"), rows, caption)
 
@@ -70,9 +72,9 @@ def _sectors(result: Screening) -> Iterator[Part]:
 def _verdict(sector: Sector) -> tuple[object, ...]:
     if (wall := sector.worst) is None:
         return None, None, None, None, None, "not screened"
-    now, shape = wall.now, f"{SCALES[wall.scale]}, {wall.height_m:.0f} m at {wall.dip_deg:.0f}°"
+    now, shape = wall.now, f"{wall.scale_name}, {wall.height_m:.0f} m at {wall.dip_deg:.0f}°"
     if now.mechanism is None:
-        return percent(now.probability), None, None, None, shape, "none can form"
+        return percent(now.probability), None, None, None, shape, described(None)
     factors = _factor(now.median), _factor(now.low)
     return percent(now.probability), rounded(now.volume_m3), *factors, shape, described(now.mechanism)
 
@@ -85,7 +87,11 @@ def _remarks(sector: Sector, result: Screening) -> str:
     for other in result.scattered.sectors if result.scattered else ():
         if other.name == sector.name:
             shares["more is unstable if joints scatter"] = other.unstable - sector.unstable
-    return "; ".join(f"{share:.0%} {remark}" for remark, share in shares.items() if share >= 0.005)
+    remarks = [f"{share:.0%} {remark}" for remark, share in shares.items() if share >= 0.005]
+    likeliest = max(sector.walls, key=lambda wall: wall.now.probability, default=None)
+    if likeliest and sector.worst and likeliest.now.probability > sector.worst.now.probability + 0.02:
+        remarks.insert(0, f"{percent(likeliest.now.probability)} probability at {likeliest.scale_name} scale")
+    return "; ".join(remarks)
 
 
 def _steepest(result: Screening) -> Iterator[Part]:
@@ -97,7 +103,7 @@ def _steepest(result: Screening) -> Iterator[Part]:
         return
     rows = []
     for sector in result.forecast.sectors:
-        walls = {wall.scale: wall for wall in sector.walls}
+        walls = {wall.scale: wall for wall in sector.walls if not wall.is_part}
         rows.append(
             (sector.name, *(_angle(walls.get(scale)) for scale, _ in criteria), _remarks(sector, result))
         )
@@ -153,6 +159,24 @@ def _blocks(result: Screening) -> Iterator[Part]:
         "The folder blocks/ holds a case for each."
     )
     yield Grid(headers, rows, caption)
+
+
+def _outcrops(result: Screening) -> Iterator[Part]:
+    rows = [
+        (
+            *(each.fault, percent(each.verdict.probability), rounded(each.verdict.volume_m3)),
+            *(_factor(each.verdict.median), "{:.0f}, {:.0f}".format(*each.place), round(each.height_m)),
+            described(each.verdict.mechanism),
+        )
+        for each in result.outcrops
+    ]
+    caption = (
+        "The worst place on each fault's trace, if the joint sets release a block on it there. "
+        "The maps and sectors do not include these."
+    )
+    headers = ("Fault", "Probability", "Volume (m³)", "Median FS", "At", "Below the crest (m)", "Block")
+    if rows:
+        yield Grid(headers, rows, caption)
 
 
 def _calibration(result: Screening) -> Iterator[Part]:

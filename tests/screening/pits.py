@@ -52,6 +52,21 @@ def plane_wall(dip_deg=65, direction_deg=185, height_m=40, **options):
     return ground(lambda x, y: (behind(x, y, direction_deg) * slope).clip(0, height_m), **options)
 
 
+def face(height_m, dip_deg):
+    return height_m / np.tan(np.radians(dip_deg)), height_m
+
+
+def berm(width_m):
+    return width_m, 0
+
+
+def section(legs, noise_m=0.0, **options):
+    """A wall that faces south, of these runs and rises from its toe at y = -60."""
+    runs, rises = np.cumsum([(0, 0), *legs], axis=0).T
+    noise = np.random.default_rng(0).normal
+    return ground(lambda x, y: np.interp(y + 60, runs, rises) + noise(0, noise_m, x.shape), **options)
+
+
 def cone(dip_deg=60, height_m=40, floor_m=60):
     slope = np.tan(np.radians(dip_deg))
     return ground(lambda x, y: ((np.hypot(x, y) - floor_m) * slope).clip(0, height_m))
@@ -73,9 +88,9 @@ def wedge_sets(friction_deg=20, **more):
     }
 
 
-def screened(dem, out, campaign=None, **table):
+def screened(dem, out, campaign=None, height_unit=None, **table):
     defaults = {"draws": 200} | ({} if campaign else {"unit_weight_kn_m3": 25})
-    return screen(dem, defaults | table, campaign, "study.toml", out, out)
+    return screen(dem, defaults | table, campaign, "study.toml", out, out, height_unit=height_unit)
 
 
 def layer(folder, name):

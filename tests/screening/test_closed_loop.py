@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +15,8 @@ from backanalysis.cli import app
 from backanalysis.errors import BackanalysisError, ExitCode, InputError
 from backanalysis.files.tables import write_table
 from backanalysis.susceptibility.inventory import Inventory
+from backanalysis.susceptibility.screening.domains import _structures
+from backanalysis.susceptibility.screening.settings import StudySet
 from cases.next_wall.build import write
 from tests.screening.pits import WEDGE_CASE, at, cone, layer, plane_wall, screened
 
@@ -63,6 +66,13 @@ def test_calibrated_strength_goes_only_to_its_own_sets_and_those_matched_to_them
         screened(plane_wall(), tmp_path, campaign, sets=sets).domains[0].rock("calibrated").families
     )
     assert np.array_equal(cross.strength.tan_friction, basal.strength.tan_friction)
+
+
+def test_a_set_scatters_as_much_as_its_joints_in_the_case_differ():
+    joints = {"basal": [("upper", 30, 100), ("lower", 54, 100)]}
+    calibration = SimpleNamespace(sets={}, joints=joints)
+    [structure] = _structures("basal", StudySet(), None, calibration, "study")
+    assert (structure.dip_deg, structure.scatter_deg) == pytest.approx((42, 12))
 
 
 def test_a_forecast_may_take_the_residual_strength(tmp_path, campaign):

@@ -9,7 +9,7 @@ import pytest
 from backanalysis.report.page import Page
 from backanalysis.report.screening import sections
 from backanalysis.slope.orientation import upward_normal
-from backanalysis.susceptibility.screening.ranking import solve_case
+from backanalysis.susceptibility.screening.block_cases import solve_case
 from tests.screening.pits import fault, ground, joint_set, plane_wall, screened, wedge_sets
 from tests.screening.test_blocks import rock_of, wall_risk
 

@@ -215,6 +215,7 @@ def test_a_dem_past_the_limit_is_refused_at_once(tmp_path):
         ({"sets": wedge_sets(), "draws": 10**6}, "draws"),
         ({"sets": wedge_sets(), "faults": [fault(f"f{n}", "50/100") for n in range(20)]}, "over the limit"),
         ({"sets": wedge_sets(), "faults": [fault("f", "50/100", set="other")]}, r"faults\[1\]\.set"),
+        ({"sets": wedge_sets(), "scenarios": [{"name": "Aux"}]}, "Windows allows no folder"),
         ({"sets": wedge_sets(), "scenarios": [{"name": "../up"}]}, r"scenarios\[1\]\.name"),
         (
             {"sets": wedge_sets(), "faults": [{"name": "f", "orientation": "50/100", "set": "basal"}]},

@@ -10,21 +10,23 @@ from pathlib import Path
 
 import numpy as np
 import shapely
-from rasterio.warp import transform
 
 from backanalysis.case.parameters import Parameter
 from backanalysis.errors import InputError
 from backanalysis.events import Note, emit
 from backanalysis.files.rasters import Grid
-from backanalysis.files.vectors import burn, read_vector
+from backanalysis.files.vectors import burn
 from backanalysis.slope.model import Array
 from backanalysis.slope.orientation import dip_and_direction, parse_orientation, upward_normal
 from backanalysis.susceptibility.screening.calibrations import UNIT_WEIGHT, Calibration, read_calibration
+from backanalysis.susceptibility.screening.outlines import on_grid, read_areas
 from backanalysis.susceptibility.screening.rock import Material, Rock, Structure, draw_rock
 from backanalysis.susceptibility.screening.settings import ScreeningSettings, StrengthChoice, StudySet
 
 DEFAULT_MODEL_ERROR = 0.05
 MAX_STRUCTURES = 12
+# A tight set, with a Fisher constant of about 260.
+TRIAL_SCATTER_DEG = 5.0
 # Joints that share a strength but lie further than this from their mean are not one orientation.
 _ONE_ORIENTATION_DEG = 15.0
 
@@ -66,7 +68,7 @@ def read_domains(
         where = f"{source}: screening.domains[{number}]"
         own = read(folder / table.calibration) if table.calibration else None
         if isinstance(table.outline, str):
-            outline = read_vector(folder / table.outline, grid.crs, table.layer, grid.file_crs).union_all()
+            outline = read_areas(folder / table.outline, table.layer, grid).union_all()
         else:
             outline = shapely.make_valid(shapely.Polygon(on_grid(table.outline, grid)))
         if not outline.intersection(shapely.box(*grid.bounds)).area:
@@ -83,12 +85,9 @@ def calibrations_of(domains: Sequence[Domain]) -> list[Calibration]:
     return list({id(each.calibration): each.calibration for each in domains if each.calibration}.values())
 
 
-def on_grid(points: list[tuple[float, float]], grid: Grid) -> Array:
-    """From the DEM's own coordinates, which may be feet or degrees, to those of its working grid."""
-    typed = np.reshape(points, (-1, 2))
-    if grid.file_crs in (None, grid.crs):
-        return typed
-    return np.transpose(transform(grid.file_crs, grid.crs, *typed.T))
+def sets_without_scatter(domains: Sequence[Domain]) -> list[str]:
+    names = (each.set for domain in domains for each in domain.structures if each.scatter_deg is None)
+    return list(dict.fromkeys(names))
 
 
 def domain_of_cells(domains: list[Domain], grid: Grid) -> Array:
@@ -165,28 +164,28 @@ def _structures(
     scatter_deg = in_case.scatter_deg if table.scatter_deg is None else table.scatter_deg
     persistence_m = table.persistence_m or in_case.persistence_m or math.inf
     if text := table.orientation or in_case.orientation:
-        try:
-            planes = {name: parse_orientation(text)}
-        except ValueError as error:
-            raise InputError(f"{where}.orientation: {error}") from None
+        planes = {name: parse_orientation(text)}
     else:
-        planes = _mean_planes(name, calibration.joints.get(name, []) if calibration else [])
+        planes, spread_deg = _mean_planes(name, calibration.joints.get(name, []) if calibration else [])
+        if scatter_deg is None and spread_deg > TRIAL_SCATTER_DEG:
+            scatter_deg = round(spread_deg, 1)
     for label, (dip, direction) in planes.items():
-        yield Structure(label, dip, direction, scatter_deg, persistence_m, material)
+        yield Structure(label, name, dip, direction, scatter_deg, persistence_m, material)
 
 
-def _mean_planes(name: str, joints: list[tuple[str, float, float]]) -> dict[str, tuple[float, float]]:
-    """The mean of a set's joints; or each of them, if the mean would hide the blocks between them."""
+def _mean_planes(
+    name: str, joints: list[tuple[str, float, float]]
+) -> tuple[dict[str, tuple[float, float]], float]:
+    """The mean of a set's joints and their root-mean-square angle from it; or each of them, if the mean
+    would hide the blocks between them."""
     if not joints:
-        return {}
+        return {}, 0.0
     normals = np.array([upward_normal(dip, direction) for _, dip, direction in joints])
     mean = (normals * np.where(normals @ normals[0] < 0, -1, 1)[:, None]).sum(0)
-    if np.abs(normals @ mean).min() >= np.linalg.norm(mean) * math.cos(math.radians(_ONE_ORIENTATION_DEG)):
+    angles_deg = np.degrees(np.arccos(np.abs(normals @ mean / np.linalg.norm(mean)).clip(max=1)))
+    if angles_deg.max() <= _ONE_ORIENTATION_DEG:
         dip, direction = dip_and_direction(mean)
-        return {name: (float(dip), float(direction))}
-    emit(
-        Note(
-            f"The joints of {name} differ too much for one mean, so each is screened with the set's strength."
-        )
-    )
-    return {joint: (dip, direction) for joint, dip, direction in joints}
+        return {name: (float(dip), float(direction))}, float(np.sqrt(np.mean(angles_deg**2)))
+    text = f"The joints of {name} differ too much for one mean, so each is screened with the set's strength."
+    emit(Note(text))
+    return {joint: (dip, direction) for joint, dip, direction in joints}, 0.0

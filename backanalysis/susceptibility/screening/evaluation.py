@@ -6,6 +6,7 @@ orientation is solved once, at unit size and unit weight, and serves every heigh
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -15,10 +16,13 @@ from joblib import Parallel, cpu_count, delayed
 
 from backanalysis.slope.equilibrium import Motion, find_motion
 from backanalysis.slope.kinematics import flexural_toppling
-from backanalysis.slope.model import Array
+from backanalysis.slope.model import Array, Strength
 from backanalysis.slope.strength import MohrCoulomb, PerFace
 from backanalysis.susceptibility.screening import shapes
-from backanalysis.susceptibility.screening.rock import Mechanism, Rock
+from backanalysis.susceptibility.screening.rock import Rock
+
+# The factors of safety, by draw, of blocks with these orientations and sizes.
+Factor = Callable[[Array, Array], Array]
 
 # No block is longer or wider than this many wall heights, however persistent its joints.
 LONGEST_BLOCK = 8.0
@@ -79,7 +83,7 @@ class _Blocks:
     volume: Array
     wall_share: Array
     largest_m: Array
-    factor: Callable[[Array, Array], Array]
+    factor: Factor
 
     def size_m(self, owner: Array, height_m: Array) -> Array:
         return np.minimum(self.wall_share[owner] * height_m[:, None], self.largest_m[owner])
@@ -135,76 +139,102 @@ def _released(rock: Rock, loads: Loads, direction_deg: Array, dip_deg: Array) ->
     normals = []
     for x, y, z in (family.normals.T for family in rock.families):
         along = x * north - y * east
-        normals.append((along, x * east + y * north, np.broadcast_to(z, along.shape)))
+        normals.append(np.array([along, x * east + y * north, np.broadcast_to(z, along.shape)]))
     # Dry blocks on the same sides of the same joints move alike, whatever wall they stand in.
     alike = np.unique(direction_deg, return_inverse=True)[1] * (loads.coefficient_g > 0)
+    draws = len(rock.families[0].normals)
     found = []
     for index, mechanism in enumerate(rock.mechanisms):
         own = [normals[family] for family in mechanism.families]
-        shape = getattr(shapes, mechanism.mode)(run, *own)
-        if shape.forms.any():
-            motion = _unit_motion(shape, own, loads, alike)
-            if (motion.driving_kn > 0).any():
-                found.append(_blocks(rock, index, mechanism, shape, motion))
+        # Most draws release nothing, and are dropped before the costly part.
+        at = np.flatnonzero(shapes.may_leave(run, own, loads.coefficient_g, is_dry=not loads.ru))
+        if not len(at):
+            continue
+        own = [normal.reshape(3, -1).take(at, axis=1) for normal in own]
+        shape = getattr(shapes, mechanism.mode)(run.take(at // draws), *own)
+        motion = _unit_motion(shape, own, loads, alike[at // draws] * draws + at % draws)
+        if motion.driving_kn.any():
+            found.append(_blocks(rock, index, shape, motion, _Places(at, (len(run), draws))))
     return found
 
 
-def _unit_motion(shape: shapes.Shape, normals: list[shapes.Vector], loads: Loads, alike: Array) -> Motion:
-    """The motion per unit of volume, with areas to match. Only what `factor` reads is filled in."""
-    walls, draws = np.nonzero(shape.forms)
-    solved = copies = np.arange(len(walls))
+@dataclass(frozen=True)
+class _Places:
+    """Where a list of blocks lies in the table of orientations by draws."""
+
+    at: Array
+    shape: tuple[int, int]
+
+    def spread(self, values: Array, elsewhere: float = 0, dtype: type = np.float32) -> Array:
+        table = np.full((math.prod(self.shape), *values.shape[1:]), elsewhere, dtype)
+        table[self.at] = values
+        return table.reshape(*self.shape, *values.shape[1:])
+
+
+def _unit_motion(shape: shapes.Shape, normals: list[Array], loads: Loads, kind: Array) -> Motion:
+    """The motion per unit of volume, with areas to match. Only what `factor` reads is filled in.
+
+    Dry blocks of one `kind` have the same joints and load.
+    """
+    solved = copies = slice(None)
     if not loads.ru:
-        pattern = sum((side[walls, draws] > 0) << face for face, side in enumerate(shape.sides))
-        key = ((alike[walls] * shape.forms.shape[1] + draws) << len(normals)) + pattern
-        _, solved, copies = np.unique(key, return_index=True, return_inverse=True)
-    at = walls[solved], draws[solved]
-    inward = np.array(
-        [[side[at] * part[at] for part in n] for side, n in zip(shape.sides, normals, strict=True)]
+        pattern = sum((side > 0) << face for face, side in enumerate(shape.sides))
+        _, solved, copies = np.unique((kind << len(normals)) + pattern, True, True)  # type: ignore[assignment]
+    inward = np.stack(
+        [(side[solved] * n[:, solved]).T for side, n in zip(shape.sides, normals, strict=True)], 1
     )
-    inward = np.ascontiguousarray(inward.transpose(2, 0, 1))
     areas = np.stack([np.where(shape.forms, area / shape.volume, 1.0) for area in shape.areas], axis=-1)
     force = np.array([0.0, loads.coefficient_g, -1.0])
     if loads.ru:
-        thrusts = loads.ru * areas[at] * np.stack([depth[at] for depth in shape.mean_depths()], axis=-1)
+        thrusts = loads.ru * areas * np.stack(shape.mean_depths(), axis=-1)
         force = force + np.einsum("nf,nfi->ni", thrusts, inward)
     motion = find_motion(inward, np.ones(len(normals)), force)
-    driving, normal = np.zeros(shape.forms.shape), np.zeros(areas.shape)
-    driving[walls, draws], normal[walls, draws] = motion.driving_kn[copies], motion.normal_kn[copies]
+    driving, normal = np.where(shape.forms, motion.driving_kn[copies], 0), motion.normal_kn[copies]
     return replace(motion, driving_kn=driving, normal_kn=normal, contact=normal > 0, areas=areas)
 
 
-def _blocks(rock: Rock, index: int, mechanism: Mechanism, shape: shapes.Shape, motion: Motion) -> _Blocks:
-    families = [rock.families[family] for family in mechanism.families]
-    moves = motion.driving_kn > 0
+def _blocks(rock: Rock, index: int, shape: shapes.Shape, motion: Motion, places: _Places) -> _Blocks:
+    families = [rock.families[family] for family in rock.mechanisms[index].families]
     wall_share = np.minimum(1, LONGEST_BLOCK / np.max(shape.lengths, axis=0))
     limits = [family.persistence_m / length for family, length in zip(families, shape.lengths, strict=True)]
-    parts = (
-        np.where(moves, part, 1).astype(np.float32) for part in (shape.volume, wall_share, np.min(limits, 0))
+    volume, wall_share, largest_m = (
+        places.spread(np.where(motion.driving_kn > 0, part, 1), 1)
+        for part in (shape.volume, wall_share, np.min(limits, 0))
     )
-    volume, wall_share, largest_m = parts
-    return _Blocks(index, volume, wall_share, largest_m, _factor(rock, mechanism, motion))
-
-
-def _factor(rock: Rock, mechanism: Mechanism, motion: Motion) -> Callable[[Array, Array], Array]:
-    """The factor of safety by orientation and size. A block's stresses are those at unit size times γ h."""
-    laws = [rock.families[family].strength for family in mechanism.families]
+    laws = [family.strength for family in families]
     straight = [law for law in laws if isinstance(law, MohrCoulomb)]
     if len(straight) == len(laws):
-        cohesion = np.hstack([np.asarray(law.cohesion_kpa) for law in straight]) / rock.unit_weight_kn_m3
-        friction = np.hstack([np.asarray(law.tan_friction) for law in straight])
-        frictional = motion.factor(MohrCoulomb(0.0, friction)).astype(np.float32)
-        cohesive = motion.factor(MohrCoulomb(cohesion, 0.0)).astype(np.float32)
-        return lambda owner, size_m: frictional[owner] + cohesive[owner] / size_m
+        return _Blocks(index, volume, wall_share, largest_m, _straight(straight, rock, motion, places))
+    return _Blocks(index, volume, wall_share, largest_m, _curved(laws, rock, motion, places))
 
-    def curved(owner: Array, size_m: Array) -> Array:
+
+def _straight(laws: list[MohrCoulomb], rock: Rock, motion: Motion, places: _Places) -> Factor:
+    """Friction gives the same factor of safety at every size, and cohesion's share falls with the size."""
+    moves = motion.driving_kn > 0
+    per_driving = np.where(moves, 1 / motion.driving_kn, 0)
+    frictional, cohesive = places.spread(np.where(moves, 0, np.inf), np.inf), np.float32(0)
+    for law, normal, area in zip(laws, motion.normal_kn.T, motion.areas.T, strict=True):
+        cohesion = law.cohesion_kpa / rock.unit_weight_kn_m3
+        frictional = frictional + places.spread(normal * per_driving) * np.float32(law.tan_friction).T
+        cohesive = cohesive + places.spread(area * (normal > 0) * per_driving) * np.float32(cohesion).T
+    return lambda owner, size_m: frictional[owner] + cohesive[owner] / size_m
+
+
+def _curved(laws: list[Strength], rock: Rock, motion: Motion, places: _Places) -> Factor:
+    """A block's stresses are those at unit size and weight, times γ h."""
+    driving, normal, areas = (
+        places.spread(part) for part in (motion.driving_kn, motion.normal_kn, motion.areas)
+    )
+
+    def factor(owner: Array, size_m: Array) -> Array:
         stress = size_m * rock.unit_weight_kn_m3[:, 0]
         sized = replace(
             motion,
-            driving_kn=motion.driving_kn[owner] * stress,
-            normal_kn=motion.normal_kn[owner] * stress[..., None],
-            contact=motion.contact[owner],
-            areas=motion.areas[owner],
+            driving_kn=driving[owner] * stress,
+            normal_kn=normal[owner] * stress[..., None],
+            contact=normal[owner] > 0,
+            areas=areas[owner],
         )
         return sized.factor(PerFace(laws, np.arange(len(laws)))).astype(np.float32)
 
-    return curved
+    return factor

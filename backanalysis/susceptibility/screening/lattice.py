@@ -10,15 +10,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from backanalysis.events import Progress, emit
 from backanalysis.slope.model import Array
 from backanalysis.susceptibility.screening.evaluation import NO_MECHANISM, Risk
-
-Points = tuple[Array, Array, Array]
+from backanalysis.susceptibility.screening.walls import Points
 
 _HALVINGS = 4
 _WIDEST = 2**_HALVINGS
@@ -35,7 +36,7 @@ _LEAST_FACTOR = 1e-3
 
 @dataclass(frozen=True)
 class Lattice:
-    """`leaf` gives the final box of each smallest box in `keys`; `corners` index the `nodes`."""
+    """`leaf` gives the final box of each smallest box in `keys`; a row of `corners` indexes the `nodes`."""
 
     keys: Array
     leaf: Array
@@ -51,30 +52,35 @@ class Lattice:
             result[:, at] = self._interpolate(_position((direction_deg[at], dip_deg[at], height_m[at])))
         return Risk(*result)
 
+    @cached_property
+    def _smooth(self) -> Array:
+        """The nodes as columns of what may be interpolated in a straight line."""
+        nodes = self.nodes
+        shares = [_angle(share) for share in (nodes.probability, nodes.forms, nodes.topples)]
+        # An inverse falls smoothly to zero as a block thins out, but jumps if it has no cohesion.
+        inverses = [1 / np.maximum(factor, _LEAST_FACTOR) for factor in (nodes.median, nodes.low)]
+        return np.column_stack([*shares, *inverses, *(inverse > 0 for inverse in inverses)])
+
     def _interpolate(self, position: Array) -> Risk:
         leaf = self.leaf[np.searchsorted(self.keys, _key(position))]
-        u, v, w = (
-            np.stack([1 - part, part]) for part in (position / self.width[leaf] % 1).astype(np.float32)
-        )
-        weights = (u[:, None, None] * v[:, None] * w).reshape(8, -1) + np.float32(1e-9)
-        corners, nodes = self.corners[:, leaf], self.nodes
+        scaled = position / self.width[leaf]
+        u, v, w = (np.stack([1 - part, part]) for part in (scaled - np.floor(scaled)).astype(np.float32))
+        weights = ((u[:, None, None] * v[:, None] * w).reshape(8, -1) + np.float32(1e-9)).T.copy()
+        corners, starts = self.corners[leaf], np.arange(0, weights.size + 1, 8, dtype=np.int32)
+        blend = csr_array((weights.ravel(), corners.ravel(), starts), (len(leaf), len(self._smooth)))
+        shares, inverses, finite = np.split((blend @ self._smooth).T, [3, 5])
+        median, low = np.where(finite >= 0.5, finite / np.maximum(inverses, 1e-30), np.inf)
+        probability, forms, topples = _share(shares)
+        return Risk(probability, forms, topples, median, low, *self._governing(corners, weights))
 
-        def mean(values: Array, among: Array | bool = True) -> Array:
-            own = weights * among
-            return (values[corners] * own).sum(0) / np.maximum(own.sum(0), 1e-30)
-
-        def factor(values: Array) -> Array:
-            # The inverse falls smoothly to zero as a block thins out, but jumps if it has no cohesion.
-            is_finite = np.isfinite(values)
-            inverse = mean(1 / np.maximum(values, _LEAST_FACTOR), is_finite[corners])
-            return np.where(mean(is_finite) >= 0.5, 1 / np.maximum(inverse, 1e-30), np.inf)
-
-        mechanisms = nodes.mechanism[corners]
-        nearest = (weights * (mechanisms != NO_MECHANISM)).argmax(0)
-        mechanism = np.take_along_axis(mechanisms, nearest[None], 0)[0]
-        volume = mean(np.cbrt(nodes.volume_m3), mechanisms == mechanism) ** 3
-        shares = (_share(mean(_angle(share))) for share in (nodes.probability, nodes.forms, nodes.topples))
-        return Risk(*shares, factor(nodes.median), factor(nodes.low), mechanism, volume)  # type: ignore[call-arg]
+    def _governing(self, corners: Array, weights: Array) -> tuple[Array, Array]:
+        """The nearest corner's mechanism, and its volume among the corners that share it."""
+        mechanisms = self.nodes.mechanism[corners]
+        nearest = (weights * (mechanisms != NO_MECHANISM)).argmax(1)
+        mechanism = mechanisms[np.arange(len(corners)), nearest]
+        weights = weights * (mechanisms == mechanism[:, None])
+        sides = np.einsum("ij,ij->i", np.cbrt(self.nodes.volume_m3)[corners], weights)
+        return mechanism, (sides / np.einsum("ij->i", weights)) ** 3
 
 
 def build_lattice(
@@ -114,7 +120,7 @@ def build_lattice(
         widths += [width] * int(is_final.sum())
         open_keys = open_keys[~is_final[box]]
     emit(Progress(step, _HALVINGS + 1, _HALVINGS + 1))
-    return Lattice(keys, leaf, np.array(widths), np.hstack(leaf_corners), Risk(*values))
+    return Lattice(keys, leaf, np.array(widths), np.hstack(leaf_corners).T.copy(), Risk(*values))
 
 
 def _angle(share: Array) -> Array:

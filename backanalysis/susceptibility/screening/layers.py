@@ -14,9 +14,9 @@ from backanalysis.files.rasters import NO_CLASS
 from backanalysis.slope.kinematics import intersection
 from backanalysis.slope.model import Array
 from backanalysis.susceptibility.screening.evaluation import NO_MECHANISM, Loads, Risk, evaluate
-from backanalysis.susceptibility.screening.lattice import Lattice, Points, build_lattice
+from backanalysis.susceptibility.screening.lattice import Lattice, build_lattice
 from backanalysis.susceptibility.screening.rock import Rock, Structure
-from backanalysis.susceptibility.screening.walls import SCALES, Terrain, Walls
+from backanalysis.susceptibility.screening.walls import SCALES, Points, Terrain
 
 # A wall is called stable only if its 5th-percentile factor of safety is at least 1.
 UNSTABLE_ABOVE = 0.05
@@ -24,7 +24,9 @@ UNSTABLE_ABOVE = 0.05
 _HIGHEST_WALL_M = 1500.0
 # Ground flatter than this is level, as far as a survey can tell.
 _LEVEL_DEG = 5.0
-_CELLS_AT_ONCE = 1_000_000
+_CELLS_AT_ONCE = 250_000
+_NEAR_EQUAL = 0.005
+_OFF_THE_WALLS = (0, 0, 0, np.inf, np.inf, NO_MECHANISM, 0)
 
 
 class State(IntEnum):
@@ -79,75 +81,98 @@ def fill_layers(layers: Layers, terrain: Terrain, inside: Array, forecast: Forec
     return lattice
 
 
-def wall_points(walls: Walls, cells: Array) -> Points:
-    return walls.direction_deg.flat[cells], walls.dip_deg.flat[cells], walls.height_m.flat[cells]
-
-
 def _batches(inside: Array) -> Iterator[Array]:
     for start in range(0, inside.size, _CELLS_AT_ONCE):
         yield start + np.flatnonzero(inside.ravel()[start : start + _CELLS_AT_ONCE])
 
 
 def _wanted(terrain: Terrain, cells: Array) -> Iterator[Points]:
-    for walls in terrain.scales:
-        on_wall = cells[np.isfinite(walls.height_m.flat[cells])]
-        yield wall_points(walls, on_wall)
-        yield _at_their_highest(walls, on_wall[walls.is_open.flat[on_wall]])
+    for scale, walls in enumerate(terrain.scales):
+        on_wall = cells[walls.holds(cells)]
+        yield walls.at(on_wall)
+        yield from (points for _, points in walls.parts_at(on_wall))
+        yield from (points for _, points in _at_their_worst(terrain, scale, on_wall))
 
 
-def _at_their_highest(walls: Walls, cells: Array) -> Points:
-    direction_deg, dip_deg, height_m = wall_points(walls, cells)
-    return direction_deg, dip_deg, np.maximum(height_m, _HIGHEST_WALL_M)
+def _at_their_worst(terrain: Terrain, scale: int, cells: Array) -> Iterator[tuple[Array, Points]]:
+    """Where in `cells` the survey may hide a higher or a steeper wall than it shows, and that wall."""
+    walls = terrain.scales[scale]
+    for places, (direction_deg, dip_deg, height_m) in walls.open_at(cells):
+        yield places, (direction_deg, dip_deg, np.maximum(height_m, _HIGHEST_WALL_M))
+    if scale == 0:
+        places = np.flatnonzero(terrain.is_blurred(cells))
+        direction_deg, dip_deg, height_m = walls.at(cells[places])
+        hidden_m = np.minimum(height_m, 2 * terrain.cell_m * np.tan(np.radians(dip_deg)))
+        yield places, (direction_deg, np.full_like(dip_deg, 90), hidden_m)
 
 
-def _scale_risk(walls: Walls, cells: Array, lattice: Lattice) -> tuple[Risk, Array, Array]:
-    """The risk at one scale, which cells are on its walls, and which may be unstable for all we can see."""
-    on_wall = np.isfinite(walls.height_m.flat[cells])
-    off_wall = Risk(0, 0, 0, np.inf, np.inf, NO_MECHANISM, 0)  # type: ignore[arg-type]
-    values = np.repeat(np.array(off_wall, np.float32)[:, None], len(cells), axis=1)
-    values[:, on_wall] = lattice(*wall_points(walls, cells[on_wall]))
-    risk = Risk(*values)
-    in_doubt = on_wall & walls.is_open.flat[cells] & (risk.probability <= UNSTABLE_ABOVE)
-    in_doubt[in_doubt] = lattice(*_at_their_highest(walls, cells[in_doubt])).probability > UNSTABLE_ABOVE
-    return risk, on_wall, in_doubt
+def _worse(first: Risk, second: Risk) -> tuple[Risk, Array]:
+    """The worse of each figure, and where `second` governs: the likelier failure does, or among near equals
+    the weaker block."""
+    lead = second.probability - first.probability
+    is_worse = (lead > _NEAR_EQUAL) | ((lead >= -_NEAR_EQUAL) & (second.low < first.low))
+    governs = (second.mechanism != NO_MECHANISM) & (is_worse | (first.mechanism == NO_MECHANISM))
+    risk = Risk(
+        np.maximum(first.probability, second.probability),
+        np.maximum(first.forms, second.forms),
+        np.maximum(first.topples, second.topples),
+        np.minimum(first.median, second.median),
+        np.minimum(first.low, second.low),
+        np.where(governs, second.mechanism, first.mechanism),
+        np.where(governs, second.volume_m3, first.volume_m3),
+    )
+    return risk, governs
+
+
+def _scale_risk(terrain: Terrain, scale: int, cells: Array, lattice: Lattice) -> tuple[Risk, Array]:
+    """The risk at one scale, and which cells may be unstable for all that the survey shows."""
+    walls = terrain.scales[scale]
+    on_wall = np.flatnonzero(walls.holds(cells))
+    values = np.array(lattice(*walls.at(cells[on_wall])))
+    for places, points in walls.parts_at(cells[on_wall]):
+        values[:, places] = _worse(Risk(*values[:, places]), lattice(*points))[0]
+    risk = Risk(*(np.full(len(cells), value, np.float32) for value in _OFF_THE_WALLS))
+    for field, own in zip(risk, values, strict=True):
+        field[on_wall] = own
+    in_doubt, standing = np.zeros(len(cells), bool), on_wall[Risk(*values).probability <= UNSTABLE_ABOVE]
+    for places, points in _at_their_worst(terrain, scale, cells[standing]):
+        in_doubt[standing[places]] |= lattice(*points).probability > UNSTABLE_ABOVE
+    return risk, in_doubt
 
 
 def _fill(layers: Layers, terrain: Terrain, cells: Array, lattice: Lattice, forecast: Forecast) -> None:
-    risks, on_walls, doubts = zip(
-        *(_scale_risk(walls, cells, lattice) for walls in terrain.scales), strict=True
-    )
-    scales = Risk(*np.stack(risks, axis=1))
-    probability = scales.probability.max(0)
-    is_unstable = probability > UNSTABLE_ABOVE
-    unscreened = ~np.any(on_walls, axis=0) & _may_slide(terrain, cells, forecast.structures)
-    known = is_unstable | ~(np.any(doubts, axis=0) | unscreened)
-    # The likeliest failure governs; among near equals, the weakest block.
-    is_likeliest = (scales.probability >= probability - 0.005) & (scales.mechanism != NO_MECHANISM)
-    scale = np.where(is_likeliest, np.minimum(scales.low, 1e30), np.inf).argmin(0)
-    governing = Risk(*(field[scale, np.arange(len(cells))] for field in scales))
-    forms, topples = scales.forms.max(0) > 1e-4, scales.topples.max(0) > UNSTABLE_ABOVE
-    states = {State.UNSTABLE: is_unstable, State.TOPPLING: topples, State.STABLE: forms}
-    has_block = governing.mechanism != NO_MECHANISM
+    unknown = ~np.any([walls.holds(cells) for walls in terrain.scales], axis=0)
+    unknown[unknown] = _may_slide(terrain, cells[unknown], forecast.structures)
+    cells = cells[~unknown]
+    risks, doubts = zip(*(_scale_risk(terrain, n, cells, lattice) for n in range(len(SCALES))), strict=True)
+    worst, scale = risks[0], np.zeros(len(cells), np.uint8)
+    for number, (risk, in_doubt) in enumerate(zip(risks, doubts, strict=True)):
+        layers.by_scale[number].ravel()[cells] = np.where(in_doubt, np.nan, risk.probability)
+        worst, governs = _worse(worst, risk)
+        scale[governs] = number
+    is_unstable, topples = worst.probability > UNSTABLE_ABOVE, worst.topples > UNSTABLE_ABOVE
+    states = {State.UNSTABLE: is_unstable, State.TOPPLING: topples, State.STABLE: worst.forms > 1e-4}
+    has_block = worst.mechanism != NO_MECHANISM
+    known = is_unstable | ~np.any(doubts, axis=0)
+    cells = cells[known]
     for layer, values in (
-        (layers.probability, probability),
-        (layers.median, scales.median.min(0)),
-        (layers.low, scales.low.min(0)),
-        (layers.volume_m3, governing.volume_m3),
-        (layers.mechanism, np.where(has_block, governing.mechanism + forecast.first_mechanism, NO_MECHANISM)),
+        (layers.probability, worst.probability),
+        (layers.median, worst.median),
+        (layers.low, worst.low),
+        (layers.volume_m3, worst.volume_m3),
+        (layers.mechanism, np.where(has_block, worst.mechanism + forecast.first_mechanism, NO_MECHANISM)),
         (layers.scale, np.where(has_block, scale, NO_CLASS)),
         (layers.topples, topples),
         (layers.state, np.select(list(states.values()), list(states), State.NO_BLOCK)),
     ):
-        layer.flat[cells[known]] = values[known]
-    for layer, own, in_doubt in zip(layers.by_scale, scales.probability, doubts, strict=True):
-        layer.flat[cells] = np.where(in_doubt | unscreened, np.nan, own)
+        layer.ravel()[cells] = values[known]
 
 
 def _may_slide(terrain: Terrain, cells: Array, structures: Sequence[Structure]) -> Array:
     """Whether ground too gentle to count as a wall still lets out a mean joint or line of intersection."""
     planes = [(structure.dip_deg, structure.direction_deg) for structure in structures]
     lines = [*planes, *(intersection(*first, *second) for first, second in combinations(planes, 2))]
-    east, north = (part.flat[cells] for part in terrain.fall)
+    east, north = (part.take(cells) for part in terrain.fall)
     lets_out = np.zeros(len(cells), bool)
     for plunge, trend in np.radians(np.array(lines, float)):
         lets_out |= east * np.sin(trend) + north * np.cos(trend) > np.tan(

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, product
+from itertools import product
 
 import numpy as np
 import shapely
@@ -19,8 +19,7 @@ from backanalysis.events import Note, Progress, emit
 from backanalysis.files.rasters import Dem
 from backanalysis.slope.model import Array
 from backanalysis.slope.planes import Plane
-
-MOST_FAULTS_ON_A_BLOCK = 4
+from backanalysis.susceptibility.screening.faults import Fault
 
 # The search is as fine as this many cells allow, shared among the ways of choosing faults and sides.
 _SEARCH_WORK, _SEARCH_CELLS = 40_000_000, (40_000, 1_000_000)
@@ -28,16 +27,6 @@ _BLOCK_CELLS = 60_000
 _LEAST_CELLS = 6
 # Stands in for a vertical fault, which has no height over a cell.
 _LEAST_UPWARD = 1e-4
-
-
-@dataclass(frozen=True)
-class Fault:
-    """`plane` has an upward normal. `outline` holds the corners of a fault that ends."""
-
-    name: str
-    set: str
-    plane: Plane
-    outline: Array | None
 
 
 @dataclass(frozen=True)
@@ -96,23 +85,6 @@ def bridged(dem: Dem) -> Dem:
     emit(Note(f"To find located blocks, holes of {is_hole.sum():,} cells in the DEM are interpolated."))
     filled = fillnodata(dem.heights.copy(), is_known)
     return replace(dem, heights=np.where(is_hole, filled, dem.heights))
-
-
-def fault_groups(faults: Sequence[Fault]) -> list[tuple[int, ...]]:
-    """The sets of faults that come near enough to each other to bound one block."""
-
-    def meet(first: Fault, second: Fault) -> bool:
-        if first.outline is None or second.outline is None:
-            return True
-        low = np.maximum(first.outline.min(0), second.outline.min(0))
-        return bool((low <= np.minimum(first.outline.max(0), second.outline.max(0))).all())
-
-    meets = np.array([[meet(first, second) for second in faults] for first in faults])
-    groups = (
-        g for size in range(1, MOST_FAULTS_ON_A_BLOCK + 1) for g in combinations(range(len(faults)), size)
-    )
-    # One fault, the base, meets all the rest; two sides need not meet each other.
-    return [group for group in groups if meets[np.ix_(group, group)].all(1).any()]
 
 
 def find_pieces(dem: Dem, faults: Sequence[Fault], groups: Sequence[tuple[int, ...]]) -> Iterator[Piece]:
@@ -206,7 +178,5 @@ def _face(
     )
     if not on_block.any():
         return 0.0, 0.0, True
-    is_within = fault.outline is None or bool(
-        shapely.contains_xy(shapely.Polygon(fault.outline @ axes.T), points[on_block] @ axes.T).all()
-    )
+    is_within = bool(fault.reaches(points[on_block]).all())
     return float(on_block.sum() * np.prod(high - low) / count**2), float(depth[on_block].mean()), is_within

@@ -145,7 +145,7 @@ def _sector_rows(rank: int, sector: Sector, dem: Dem) -> Iterator[dict[str, Any]
 def _wall_row(wall: SectorWall) -> dict[str, Any]:
     mechanism: Mechanism | None = wall.now.mechanism
     row = {
-        "scale": SCALES[wall.scale],
+        "scale": wall.scale_name,
         "probability": round(wall.now.probability, 3),
         "volume_m3": rounded(wall.now.volume_m3),
         "factor_of_safety_median": _finite(wall.now.median),

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,27 +16,29 @@ from backanalysis.files.rasters import Dem, read_dem, regrid
 from backanalysis.files.settings import validate
 from backanalysis.files.vectors import read_vector
 from backanalysis.slope.model import Array
-from backanalysis.susceptibility.screening import outputs, ranking
+from backanalysis.susceptibility.screening import cautions, outputs
+from backanalysis.susceptibility.screening.block_cases import write_and_confirm
 from backanalysis.susceptibility.screening.domains import (
+    TRIAL_SCATTER_DEG,
     Domain,
-    calibrations_of,
     domain_of_cells,
-    on_grid,
     read_domains,
+    sets_without_scatter,
 )
 from backanalysis.susceptibility.screening.evaluation import Loads
+from backanalysis.susceptibility.screening.faults import Fault, read_faults
 from backanalysis.susceptibility.screening.layers import Forecast, Layers, State, fill_layers
 from backanalysis.susceptibility.screening.located import bridged
+from backanalysis.susceptibility.screening.outcrops import OutcropSearch
+from backanalysis.susceptibility.screening.outlines import Sectors, divide, on_grid, read_sectors
+from backanalysis.susceptibility.screening.ranking import LocatedBlock, rank_blocks
 from backanalysis.susceptibility.screening.results import Conditions, Outlook, Screening
-from backanalysis.susceptibility.screening.sectors import Judge, Sector, divide, ranked
-from backanalysis.susceptibility.screening.settings import SCATTERED, Scenario, ScreeningSettings
+from backanalysis.susceptibility.screening.sectors import Judge, Sector, ranked
+from backanalysis.susceptibility.screening.settings import SCATTERED, ScreeningSettings
 from backanalysis.susceptibility.screening.walls import Terrain, measure_walls
 
 MAX_CELLS = 50_000_000
-# A tight set, with a Fisher constant of about 260.
-TRIAL_SCATTER_DEG = 5.0
 _PICTURE_CELLS = 500_000
-_UNRESOLVED_SHARE = 0.25
 
 
 def screen(
@@ -48,10 +49,12 @@ def screen(
     folder: Path,
     out: Path,
     make_room: Callable[[], None] = lambda: None,
+    height_unit: str | None = None,
 ) -> Screening:
     """Screen `dem` as the [screening] `table` of the file `source` says, and write the maps into `out`.
 
-    `make_room` is called once the input is known to be good, before anything is written.
+    `make_room` is called once the input is known to be good, before anything is written. `height_unit` is
+    the one stated for the DEM, which its designs share.
     """
     settings = validate(ScreeningSettings, table, source, "screening")
     if dem.grid.size > MAX_CELLS:
@@ -59,52 +62,33 @@ def screen(
             f"{dem.source}: screening takes at most {MAX_CELLS:,} cells; crop or coarsen the DEM"
         )
     domains = read_domains(settings, calibration, dem.grid, source, folder)
-    conditions = Conditions(
-        Loads(_forecast_ru(settings, domains, source), settings.coefficient_g), settings.strength
-    )
-    faults = ranking.read_faults(settings.faults, domains, dem, source, folder)
-    designs = {each.name: _design(dem, folder / each.dem) for each in settings.scenarios if each.dem}
+    loads = Loads(_forecast_ru(settings, domains, source), settings.coefficient_g)
+    faults = read_faults(settings.faults, domains, dem, source, folder)
+    designs = {s.name: _design(dem, folder / s.dem, height_unit) for s in settings.scenarios if s.dem}
     calibrated_on = _calibrated_on(settings, domains, dem, folder)
-    pit = _Pit(dem, settings, domains, domain_of_cells(domains, dem.grid), folder)
-    site = pit.site(dem.heights)
-    warnings = list(_warnings(settings, domains, site.terrain))
-    for warning in warnings:
-        emit(Note(warning, warning=True))
-
-    forecast, layers = pit.outlook("Forecast", site, conditions)
-    if not any(sector.walls for sector in forecast.sectors):
-        raise InputError(
-            f"{dem.source}: no wall could be screened. A wall is at least "
-            f"{settings.walls.least_height_m:g} m high and {settings.walls.least_dip_deg:g} degrees steep, "
-            "with its crest and toe on the DEM; check the DEM's extent and the unit of its heights"
-        )
-    make_room()
-    pit.write(forecast, layers, out)
-    outputs.Writer(dem, out, domains, conditions).walls(site.terrain)
-    kept = {name: getattr(layers, name) for name in ("probability", "median", "volume_m3")}
-    del layers
-    scenarios = []
-    others = {scenario.name: _under(scenario, conditions) for scenario in settings.scenarios}
-    if _without_scatter(domains):
-        others[SCATTERED] = replace(conditions, scatter_deg=TRIAL_SCATTER_DEG)
-    for name, changed in others.items():
-        outlook, layers = pit.outlook(name, pit.site(designs[name]) if name in designs else site, changed)
-        pit.write(outlook, layers, out / outputs.SCENARIOS / name, kept["probability"])
-        scenarios.append(outlook)
-        del layers
-
-    ground = bridged(dem) if faults else dem
-    blocks, unjudged = ranking.rank_blocks(
-        ground, faults, domains, pit.owners, conditions.loads, settings.strength
-    )
-    if unjudged:
-        warnings.append(f"Blocks not judged, since their domain lacks a set of their faults: {unjudged}.")
-        emit(Note(warnings[-1], warning=True))
-    if blocks:
-        blocks = ranking.write_and_confirm(blocks, ground, conditions.loads, settings, out / outputs.BLOCKS)
-        outputs.write_blocks(out, blocks, dem)
+    drawn = read_sectors(settings.sectors, dem.grid, folder) if settings.sectors else None
+    pit = _Pit(dem, settings, domains, domain_of_cells(domains, dem.grid), drawn, out)
+    pit.tell(cautions.of_joints(domains))
+    site = pit.site(dem)
+    forecast, kept = pit.forecast(site, Conditions(loads, settings.strength), make_room)
+    scenarios = [
+        pit.scenario(name, pit.site(designs[name]) if name in designs else site, changed, kept["probability"])
+        for name, changed in _scenarios(settings, domains, forecast.conditions).items()
+    ]
+    search = OutcropSearch(dem, site.terrain, domains, pit.owners, loads, settings.strength)
+    blocks, outcrops = (pit.blocks(faults, loads), search.worst_of_each(faults)) if faults else ([], [])
     return Screening(
-        dem, settings, domains, pit.step, forecast, scenarios, blocks, calibrated_on, warnings, kept
+        dem,
+        settings,
+        domains,
+        pit.step,
+        forecast,
+        scenarios,
+        blocks,
+        outcrops,
+        calibrated_on,
+        pit.warnings,
+        kept,
     )
 
 
@@ -112,35 +96,79 @@ def screen(
 class _Site:
     heights: Array
     terrain: Terrain
-    sector_of_cell: Array
-    sector_names: list[str]
+    sectors: Sectors
 
 
 @dataclass(frozen=True)
 class _Pit:
+    """`owners` gives each cell's index into `domains`. `drawn` are the user's own sectors."""
+
     dem: Dem
     settings: ScreeningSettings
     domains: list[Domain]
     owners: Array
-    folder: Path
+    drawn: Sectors | None
+    out: Path
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def step(self) -> int:
         return self.dem.grid.step_for(_PICTURE_CELLS)
 
-    def site(self, heights: Array) -> _Site:
-        terrain = measure_walls(heights, self.dem.grid.cell_m, self.settings.walls)
-        return _Site(heights, terrain, *divide(terrain, self.dem.grid, self.settings, self.folder))
+    def tell(self, notes: Iterable[Note]) -> None:
+        for note in notes:
+            emit(note)
+            self.warnings.extend([note.text] if note.warning else [])
 
-    def write(self, outlook: Outlook, layers: Layers, out: Path, base: Array | None = None) -> None:
-        """With the change from the probabilities `base`."""
-        writer = outputs.Writer(self.dem, out, self.domains, outlook.conditions)
+    def site(self, survey: Dem) -> _Site:
+        heights = regrid(survey.heights, survey.grid, self.dem.grid)
+        terrain = measure_walls(heights, self.dem.grid.cell_m, self.settings.walls, survey.grid.cell_m)
+        self.tell(cautions.of_survey(terrain, survey.source))
+        return _Site(heights, terrain, divide(terrain, self.settings.sector_count, self.drawn))
+
+    def forecast(
+        self, site: _Site, conditions: Conditions, make_room: Callable[[], None]
+    ) -> tuple[Outlook, dict[str, Array]]:
+        """With the layers that are kept for the learner."""
+        outlook, layers = self._outlook("Forecast", site, conditions)
+        if not any(sector.walls for sector in outlook.sectors):
+            walls = self.settings.walls
+            raise InputError(
+                f"{self.dem.source}: no wall could be screened. A wall is at least "
+                f"{walls.least_height_m:g} m high and {walls.least_dip_deg:g} degrees steep, with its crest "
+                "and toe on the DEM; check the DEM's extent and the unit of its heights"
+            )
+        make_room()
+        self._write(outlook, layers, self.out).walls(site.terrain)
+        return outlook, {name: getattr(layers, name) for name in ("probability", "median", "volume_m3")}
+
+    def scenario(self, name: str, site: _Site, conditions: Conditions, forecast: Array) -> Outlook:
+        outlook, layers = self._outlook(name, site, conditions)
+        self._write(outlook, layers, self.out / outputs.SCENARIOS / name).change(
+            layers.probability - forecast
+        )
+        return outlook
+
+    def blocks(self, faults: Sequence[Fault], loads: Loads) -> list[LocatedBlock]:
+        ground = bridged(self.dem)
+        blocks, unjudged = rank_blocks(
+            ground, faults, self.domains, self.owners, loads, self.settings.strength
+        )
+        if unjudged:
+            text = f"Blocks not judged, since their domain lacks a set of their faults: {unjudged}."
+            self.tell([Note(text, warning=True)])
+        if blocks:
+            blocks = write_and_confirm(blocks, ground, loads, self.settings, self.out / outputs.BLOCKS)
+            outputs.write_blocks(self.out, blocks, self.dem)
+        return blocks
+
+    def _write(self, outlook: Outlook, layers: Layers, folder: Path) -> outputs.Writer:
+        writer = outputs.Writer(self.dem, folder, self.domains, outlook.conditions)
         writer.layers(layers)
         writer.sectors(outlook.sectors)
-        if base is not None:
-            writer.change(layers.probability - base)
+        return writer
 
-    def outlook(self, name: str, site: _Site, conditions: Conditions) -> tuple[Outlook, Layers]:
+    def _outlook(self, name: str, site: _Site, conditions: Conditions) -> tuple[Outlook, Layers]:
         layers = Layers.unknown(self.dem.grid.shape)
         sectors = ranked(list(self._screen_domains(name, site, conditions, layers)))
         counts = np.bincount(layers.state[np.isfinite(site.heights)], minlength=State.NO_DATA + 1)
@@ -167,13 +195,20 @@ class _Pit:
             judge = Judge(
                 site.terrain, self.dem.grid, layers, lattice, forecast, before, self.settings.criterion
             )
-            names = [sector + suffix for sector in site.sector_names]
-            yield from judge.sectors(np.where(inside, site.sector_of_cell, -1), names)
+            names = [sector + suffix for sector in site.sectors.names]
+            yield from judge.sectors(np.where(inside, site.sectors.labels, -1), names)
 
 
-def _under(scenario: Scenario, forecast: Conditions) -> Conditions:
-    loads = replace(forecast.loads, **scenario.model_dump(include={"ru", "coefficient_g"}, exclude_none=True))
-    return Conditions(loads, scenario.strength or forecast.strength)
+def _scenarios(
+    settings: ScreeningSettings, domains: Sequence[Domain], forecast: Conditions
+) -> dict[str, Conditions]:
+    scenarios = {}
+    for each in settings.scenarios:
+        loads = replace(forecast.loads, **each.model_dump(include={"ru", "coefficient_g"}, exclude_none=True))
+        scenarios[each.name] = Conditions(loads, each.strength or forecast.strength)
+    if sets_without_scatter(domains):
+        scenarios[SCATTERED] = replace(forecast, scatter_deg=TRIAL_SCATTER_DEG)
+    return scenarios
 
 
 def _forecast_ru(settings: ScreeningSettings, domains: Sequence[Domain], source: str) -> float:
@@ -188,17 +223,14 @@ def _forecast_ru(settings: ScreeningSettings, domains: Sequence[Domain], source:
     return settings.ru or 0.0
 
 
-def _design(dem: Dem, path: Path) -> Array:
-    design = read_dem(path)
-    heights = regrid(design.heights, design.grid, dem.grid)
-    if np.isnan(heights).all():
+def _design(dem: Dem, path: Path, height_unit: str | None) -> Dem:
+    design = read_dem(path, height_unit)
+    shared_m2 = np.isfinite(regrid(design.heights, design.grid, dem.grid)).sum() * dem.grid.cell_m**2
+    if not shared_m2:
         raise InputError(f"{path}: has no heights over the DEM; check its coordinate system and extent")
-    if (
-        np.isfinite(heights).sum() * dem.grid.cell_m**2
-        < 0.98 * np.isfinite(design.heights).sum() * design.grid.cell_m**2
-    ):
+    if shared_m2 < 0.98 * np.isfinite(design.heights).sum() * design.grid.cell_m**2:
         emit(Note(f"{path}: reaches beyond {dem.source}, and is screened only within it", warning=True))
-    return heights
+    return design
 
 
 def _calibrated_on(
@@ -211,30 +243,3 @@ def _calibrated_on(
     if isinstance(given := settings.calibrated_on, str):
         return [*known, *read_vector(folder / given, dem.grid.crs, None, dem.grid.file_crs).geometry]
     return [*known, *shapely.points(on_grid(given, dem.grid))] if given else known
-
-
-def _without_scatter(domains: Sequence[Domain]) -> list[str]:
-    names = (each.name for domain in domains for each in domain.structures if each.scatter_deg is None)
-    return list(dict.fromkeys(names))
-
-
-def _warnings(settings: ScreeningSettings, domains: Sequence[Domain], terrain: Terrain) -> Iterator[str]:
-    if terrain.unresolved_share > _UNRESOLVED_SHARE:
-        yield (
-            f"{terrain.unresolved_share:.0%} of the bench faces are under two cells wide, so they may be "
-            "steeper, and less safe, than this DEM shows. Use a finer DEM for the bench scale."
-        )
-    if exact := _without_scatter(domains):
-        yield (
-            f"No scatter_deg is given for {', '.join(exact)}, so the forecast takes their orientation as "
-            f"exact. The scenario {SCATTERED!r} maps the walls that {TRIAL_SCATTER_DEG:g} degrees would add."
-        )
-    structures = [structure for domain in domains for structure in domain.structures]
-    if endless := list(dict.fromkeys(each.name for each in structures if math.isinf(each.persistence_m))):
-        emit(
-            Note(f"No persistence_m is given for {', '.join(endless)}, so blocks are as high as their walls.")
-        )
-    for calibration in calibrations_of(domains):
-        yield from (f"From the campaign: {warning}" for warning in calibration.posterior.warnings)
-        if unloaded := [key for key in ("seismic", "surcharges") if key in calibration.case]:
-            yield f"The failure's [{'] and ['.join(unloaded)}] load is not carried into this forecast."

@@ -18,11 +18,11 @@ from backanalysis.susceptibility.inventory import Inventory, cells_of
 from backanalysis.susceptibility.screening.domains import Domain, calibrations_of
 from backanalysis.susceptibility.screening.evaluation import Loads
 from backanalysis.susceptibility.screening.layers import UNSTABLE_ABOVE, State
+from backanalysis.susceptibility.screening.outcrops import Outcrop
 from backanalysis.susceptibility.screening.ranking import LocatedBlock
 from backanalysis.susceptibility.screening.rock import Mechanism
-from backanalysis.susceptibility.screening.sectors import Sector, severity
+from backanalysis.susceptibility.screening.sectors import Sector, worst_of
 from backanalysis.susceptibility.screening.settings import ScreeningSettings, StrengthChoice
-from backanalysis.susceptibility.screening.walls import SCALES
 
 LIMITS = (
     "This screening assumes that every joint set is present in every wall, and does not assess failure "
@@ -83,6 +83,7 @@ class Screening:
     forecast: Outlook
     scenarios: list[Outlook]
     blocks: list[LocatedBlock]
+    outcrops: list[Outcrop]
     calibrated_on: list[shapely.Geometry]
     warnings: list[str]
     layers: dict[str, Array]
@@ -136,7 +137,8 @@ class Screening:
     @property
     def has_unstable_ground(self) -> bool:
         outlooks = filter(None, (self.forecast, self.scattered))
-        return any(each.areas_m2[State.UNSTABLE] for each in outlooks) or bool(self._unstable_blocks)
+        on_faults = bool(self._unstable_blocks or self._unstable_outcrops)
+        return on_faults or any(each.areas_m2[State.UNSTABLE] for each in outlooks)
 
     @property
     def answer(self) -> str:
@@ -153,7 +155,12 @@ class Screening:
             f"{percent(block.probability)}."
             for block in self._unstable_blocks[:1]
         ]
+        parts += [f"Where {_of_outcrop(outcrop)}." for outcrop in self._unstable_outcrops[:1]]
         return " ".join(parts)
+
+    @property
+    def _unstable_outcrops(self) -> list[Outcrop]:
+        return [outcrop for outcrop in self.outcrops if outcrop.verdict.probability > UNSTABLE_ABOVE]
 
     @property
     def _unstable_blocks(self) -> list[LocatedBlock]:
@@ -163,13 +170,15 @@ class Screening:
         areas, conditions = self.forecast.areas_m2, self.forecast.conditions
         for sector in self.forecast.sectors:
             unstable = [wall for wall in sector.walls if wall.now.probability > UNSTABLE_ABOVE]
-            worst = max(unstable, key=severity, default=None)
+            worst = worst_of(unstable)
             if worst and worst.now.mechanism:
                 return (
                     f"{'Worst' if sector is self.forecast.sectors[0] else 'Worst unstable'} sector: "
                     f"{sector.name}. Probability of failure {percent(worst.now.probability)} "
-                    f"({conditions}) at {SCALES[worst.scale]} scale, by {described(worst.now.mechanism)} "
-                    f"of about {rounded(worst.now.volume_m3):,.0f} m3."
+                    f"({conditions}) by {described(worst.now.mechanism)} of about "
+                    f"{rounded(worst.now.volume_m3):,.0f} m3, "
+                    f"in a wall {worst.height_m:.0f} m high at "
+                    f"{worst.dip_deg:.0f} degrees ({worst.scale_name})."
                 )
         if unstable_m2 := areas[State.UNSTABLE]:
             return f"Patches of {unstable_m2:,.0f} m2 in all are unstable, too small to rank a sector."
@@ -213,12 +222,34 @@ class Screening:
             "forecast": summary(self.forecast),
             "scenarios": {outlook.name: summary(outlook) for outlook in self.scenarios},
             "located_blocks": len(self.blocks),
+            "outcrops": [_outcrop_record(outcrop) for outcrop in self.outcrops],
             "limits": LIMITS,
             "warnings": self.warnings,
         }
 
 
-def described(mechanism: Mechanism) -> str:
+def _of_outcrop(outcrop: Outcrop) -> str:
+    verdict = outcrop.verdict
+    return (
+        f"{outcrop.fault} comes out at {outcrop.place[0]:.0f}, {outcrop.place[1]:.0f}, "
+        f"{described(verdict.mechanism)} of about {rounded(verdict.volume_m3):,.0f} m3 has a probability of "
+        f"{percent(verdict.probability)}"
+    )
+
+
+def _outcrop_record(outcrop: Outcrop) -> dict[str, Any]:
+    return {
+        "fault": outcrop.fault,
+        **dict(zip("xy", outcrop.place, strict=True)),
+        "probability": round(outcrop.verdict.probability, 3),
+        "volume_m3": rounded(outcrop.verdict.volume_m3),
+        "block": described(outcrop.verdict.mechanism),
+    }
+
+
+def described(mechanism: Mechanism | None) -> str:
+    if mechanism is None:
+        return "none can form"
     first, *rest = mechanism.joints
     return {
         "planar": f"a slab on {first}",

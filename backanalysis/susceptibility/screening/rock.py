@@ -73,6 +73,7 @@ class Structure:
     """Joints of one mean orientation. `scatter_deg` is their root-mean-square angle from it, if known."""
 
     name: str
+    set: str
     dip_deg: float
     direction_deg: float
     scatter_deg: float | None

@@ -3,29 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from backanalysis.errors import InputError
 from backanalysis.files.rasters import Grid
-from backanalysis.files.vectors import burn, read_vector
 from backanalysis.slope.model import Array
-from backanalysis.susceptibility.screening.evaluation import NO_MECHANISM, Risk, evaluate
+from backanalysis.susceptibility.screening.evaluation import NO_MECHANISM, Loads, Risk, evaluate
 from backanalysis.susceptibility.screening.lattice import Lattice
-from backanalysis.susceptibility.screening.layers import Forecast, Layers, State, wall_points
+from backanalysis.susceptibility.screening.layers import UNSTABLE_ABOVE, Forecast, Layers, State
 from backanalysis.susceptibility.screening.rock import Mechanism, Rock
-from backanalysis.susceptibility.screening.settings import Criteria, Criterion, ScreeningSettings
-from backanalysis.susceptibility.screening.walls import Terrain, Walls
+from backanalysis.susceptibility.screening.settings import Criteria, Criterion
+from backanalysis.susceptibility.screening.walls import SCALES, Points, Terrain
 
-# A sector is judged by the wall that is worse than this share of it, so that survey noise does not rank it.
-JUDGED_AT = 0.95
+# So that survey noise does not rank a sector, its worst ground is set aside: this share, up to this area.
+SET_ASIDE, MOST_SET_ASIDE_M2 = 0.05, 500.0
 
-_COMPASS = "N NNE NE ENE E ESE SE SSE S SSW SW WSW W WNW NW NNW"
 _MOST_SAMPLES = 20_000
 _LEAST_CELLS = 10
-_FLATTEST_DEG, _ANGLE_STEP_DEG = 10.0, 0.5
+_SAME_WALL = 0.02
+_ANGLES_DEG = np.arange(10, 90.5, 0.5)
 
 
 @dataclass(frozen=True)
@@ -39,15 +36,23 @@ class Verdict:
 
 @dataclass(frozen=True)
 class SectorWall:
-    """A sector at one scale. `steepest_deg` is None without a criterion, and NaN if no angle meets it."""
+    """A sector at one scale: a whole wall, or a steeper part of one that is worse than the whole.
+
+    `steepest_deg` is None without a criterion, and NaN if no angle meets it.
+    """
 
     scale: int
+    is_part: bool
     direction_deg: float
     dip_deg: float
     height_m: float
     now: Verdict
     uncalibrated: Verdict | None
     steepest_deg: float | None
+
+    @property
+    def scale_name(self) -> str:
+        return SCALES[self.scale] + ", steeper part" * self.is_part
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,24 @@ class Sector:
 
     @property
     def worst(self) -> SectorWall | None:
-        return max(self.walls, key=severity, default=None)
+        return worst_of(self.walls)
+
+
+def worst_of(walls: Sequence[SectorWall]) -> SectorWall | None:
+    """Of scales that measure one and the same wall, the smallest names it."""
+    worst = max(walls, key=severity, default=None)
+    if worst is None:
+        return None
+    size = worst.dip_deg, worst.height_m, *severity(worst)
+    return next(w for w in walls if np.allclose((w.dip_deg, w.height_m, *severity(w)), size, _SAME_WALL))
+
+
+def verdicts(rock: Rock, loads: Loads, *walls: Array) -> list[Verdict]:
+    """For walls of these directions, dips and heights, solved directly."""
+    risk = evaluate(rock, loads, *walls)
+    governing = [None if at == NO_MECHANISM else rock.mechanisms[int(at)] for at in risk.mechanism]
+    figures = (each.tolist() for each in (risk.probability, risk.median, risk.low))
+    return list(map(Verdict, *figures, governing, risk.volume_m3.tolist()))
 
 
 def ranked(sectors: Sequence[Sector]) -> list[Sector]:
@@ -72,31 +94,15 @@ def ranked(sectors: Sequence[Sector]) -> list[Sector]:
     return sorted(sectors, key=lambda s: severity(s.worst) if s.worst else (0.0, np.inf), reverse=True)
 
 
-def divide(
-    terrain: Terrain, grid: Grid, settings: ScreeningSettings, folder: Path
-) -> tuple[Array, list[str]]:
-    """Each wall cell's sector, -1 elsewhere, and the sectors' names."""
-    facing = np.full(grid.shape, np.nan, np.float32)
-    for walls in terrain.scales:
-        np.copyto(facing, walls.direction_deg, where=np.isfinite(walls.direction_deg))
-    if table := settings.sectors:
-        frame = read_vector(folder / table.file, grid.crs, table.layer, grid.file_crs)
-        if table.name_field not in frame:
-            fields = ", ".join(frame.columns.drop(frame.geometry.name))
-            raise InputError(
-                f"{folder / table.file}: has no field {table.name_field}; its fields are {fields}"
-            )
-        labels = np.where(np.isnan(facing), -1, burn(frame.geometry.values, grid))
-        if labels.max() < 0:
-            raise InputError(f"{folder / table.file}: covers no wall of the DEM; check its coordinates")
-        return labels, [str(name) for name in frame[table.name_field]]
-    width = 360 / settings.sector_count
-    labels = np.nan_to_num(np.floor(facing / width + 0.5) % settings.sector_count, nan=-1).astype(np.int8)
-    centres = np.arange(settings.sector_count) * width
-    sides = [_COMPASS.split()[round((centre + 180) / 22.5) % 16] for centre in centres]
-    return labels, [
-        f"{side} wall, facing {centre:03.0f}" for side, centre in zip(sides, centres, strict=True)
-    ]
+@dataclass(frozen=True)
+class _Pick:
+    """The wall that stands for a sector at one scale, and the cells that it was picked from."""
+
+    sector: int
+    scale: int
+    is_part: bool
+    shape: tuple[float, ...]
+    cells: Array
 
 
 @dataclass(frozen=True)
@@ -111,70 +117,99 @@ class Judge:
     uncalibrated: Rock | None
     criteria: Criteria
 
-    def sectors(self, labels: Array, names: Sequence[str]) -> Iterator[Sector]:
+    def sectors(self, labels: Array, names: Sequence[str]) -> list[Sector]:
+        sectors: list[Sector] = []
+        picks: list[_Pick] = []
+        labelled = np.flatnonzero(labels >= 0)
+        owners = labels.take(labelled)
         for number, name in enumerate(names):
-            cells = np.flatnonzero(labels == number)
-            if len(cells) < _LEAST_CELLS:
-                continue
-            sample = cells[:: -(-len(cells) // _MOST_SAMPLES)]
-            states = self.layers.state.flat[sample]
-            x, y = self.grid.centres(*np.unravel_index(sample, self.grid.shape))
-            middle = np.hypot(x - np.median(x), y - np.median(y)).argmin()
-            yield Sector(
-                name=name,
-                centre=(float(x[middle]), float(y[middle])),
-                area_m2=len(cells) * self.grid.cell_m**2,
-                unstable=float((states == State.UNSTABLE).mean()),
-                toppling=float((self.layers.topples.flat[sample] == 1).mean()),
-                unknown=float((states == State.NO_DATA).mean()),
-                walls=tuple(self._walls(sample)),
-            )
+            cells = labelled[owners == number]
+            if len(cells) >= _LEAST_CELLS:
+                stride = -(-len(cells) // _MOST_SAMPLES)
+                picks += self._picks(len(sectors), cells[::stride], stride * self.grid.cell_m**2)
+                sectors.append(self._sector(name, cells[::stride], len(cells) * self.grid.cell_m**2))
+        # All at once, since one wall takes nearly as long to solve as twenty.
+        shapes, loads = np.reshape([pick.shape for pick in picks], (-1, 3)).T, self.forecast.loads
+        now = verdicts(self.forecast.rock, loads, *shapes)
+        before = verdicts(self.uncalibrated, loads, *shapes) if self.uncalibrated else [None] * len(picks)
+        for pick, *findings in zip(picks, now, before, self._steepest(picks), strict=True):
+            wall = SectorWall(pick.scale, pick.is_part, *pick.shape, *findings)  # type: ignore[arg-type, call-arg]
+            sectors[pick.sector] = replace(sectors[pick.sector], walls=(*sectors[pick.sector].walls, wall))
+        return sectors
 
-    def _walls(self, sample: Array) -> Iterator[SectorWall]:
-        criteria = (self.criteria.bench, self.criteria.inter_ramp, self.criteria.overall)
-        for scale, (walls, criterion) in enumerate(zip(self.terrain.scales, criteria, strict=True)):
-            is_known = np.isfinite(self.layers.by_scale[scale].flat[sample])
-            cells = sample[is_known & np.isfinite(walls.height_m.flat[sample])]
+    def _sector(self, name: str, sample: Array, area_m2: float) -> Sector:
+        states = self.layers.state.take(sample)
+        x, y = self.grid.centres(*np.unravel_index(sample, self.grid.shape))
+        middle = np.hypot(x - np.median(x), y - np.median(y)).argmin()
+        return Sector(
+            name=name,
+            centre=(float(x[middle]), float(y[middle])),
+            area_m2=area_m2,
+            unstable=float((states == State.UNSTABLE).mean()),
+            toppling=float((self.layers.topples.take(sample) == 1).mean()),
+            unknown=float((states == State.NO_DATA).mean()),
+            walls=(),
+        )
+
+    def _picks(self, sector: int, sample: Array, each_m2: float) -> Iterator[_Pick]:
+        for scale, walls in enumerate(self.terrain.scales):
+            cells = sample[np.isfinite(self.layers.by_scale[scale].take(sample)) & walls.holds(sample)]
             if not len(cells):
                 continue
-            risk = self.lattice(*wall_points(walls, cells))
-            order = np.lexsort((walls.height_m.flat[cells], risk.forms, -risk.low, risk.probability))
-            wall = wall_points(walls, cells[order[[int(JUDGED_AT * len(cells))]]])
-            direction_deg, dip_deg, height_m = (float(part[0]) for part in wall)
-            now, before = (
-                rock and self._verdict(rock, wall) for rock in (self.forecast.rock, self.uncalibrated)
-            )
-            steepest = criterion and self._steepest(walls, cells, direction_deg, criterion)
-            yield SectorWall(scale, direction_deg, dip_deg, height_m, now, before, steepest)  # type: ignore[arg-type]
+            set_aside = int(min(SET_ASIDE * len(cells), MOST_SET_ASIDE_M2 / each_m2))
+            shape, probability = self._worst(np.arange(len(cells)), walls.at(cells), set_aside)
+            yield _Pick(sector, scale, False, shape, cells)
+            if parts := [np.array([places, *points]) for places, points in walls.parts_at(cells)]:
+                places, *points = np.hstack(parts)
+                shape, of_part = self._worst(places, tuple(points), set_aside)
+                if of_part > probability + UNSTABLE_ABOVE or of_part > UNSTABLE_ABOVE >= probability:
+                    yield _Pick(sector, scale, True, shape, cells)
 
-    def _verdict(self, rock: Rock, wall: tuple[Array, Array, Array]) -> Verdict:
-        probability, _, _, median, low, mechanism, volume = np.ravel(
-            evaluate(rock, self.forecast.loads, *wall)
+    def _worst(self, places: Array, points: Points, set_aside: int) -> tuple[tuple[float, ...], float]:
+        """The worst wall and its probability, once the worst places are set aside. Places may repeat."""
+        risk = self.lattice(*points)
+        worst_first = np.lexsort((points[2], risk.forms, -risk.low, risk.probability))[::-1]
+        one_each = worst_first[np.sort(np.unique(places[worst_first], return_index=True)[1])]
+        if len(one_each) <= set_aside:
+            return (), 0.0
+        at = one_each[set_aside]
+        return tuple(float(part[at]) for part in points), float(risk.probability[at])
+
+    def _steepest(self, picks: Sequence[_Pick]) -> list[float | None]:
+        """The steepest dip at which each sector's full height meets its criterion, whichever way it faces."""
+        steepest: list[float | None] = [None] * len(picks)
+        for scale, (_, criterion) in enumerate(self.criteria):
+            own = [at for at, pick in enumerate(picks) if pick.scale == scale and not pick.is_part]
+            if criterion and own:
+                trials = np.array([self._trials(picks[at]) for at in own])
+                for at, angle in zip(own, self._bisect(trials[:, 0], trials[:, 1], criterion), strict=True):
+                    steepest[at] = float(angle)
+        return steepest
+
+    def _trials(self, pick: _Pick) -> tuple[Array, Array]:
+        """The directions that a sector's walls take, and their height."""
+        direction_deg, _, height_m = self.terrain.scales[pick.scale].at(pick.cells)
+        turns = (direction_deg - pick.shape[0] + 180) % 360 - 180
+        directions = pick.shape[0] + np.append(
+            np.quantile(turns, np.linspace(SET_ASIDE, 1 - SET_ASIDE, 4)), 0
         )
-        governing = None if mechanism == NO_MECHANISM else rock.mechanisms[int(mechanism)]
-        return Verdict(float(probability), float(median), float(low), governing, float(volume))
+        return directions, np.full(len(directions), max(np.quantile(height_m, 1 - SET_ASIDE), pick.shape[2]))
 
-    def _steepest(self, walls: Walls, cells: Array, worst_deg: float, criterion: Criterion) -> float:
-        """The steepest dip at which the sector's full height meets the criterion, whichever way it faces."""
-        direction_deg, _, height_m = wall_points(walls, cells)
-        turns = np.quantile(
-            (direction_deg - worst_deg + 180) % 360 - 180, np.linspace(1 - JUDGED_AT, JUDGED_AT, 4)
-        )
-        directions = worst_deg + np.append(turns, 0)
-        heights = np.full(len(directions), np.quantile(height_m, JUDGED_AT))
-        angles = np.arange(_FLATTEST_DEG, 90 + _ANGLE_STEP_DEG, _ANGLE_STEP_DEG)
-        passes, fails = -1, len(angles)
-        while fails - passes > 1:
-            trial = (passes + fails) // 2
-            dips = np.full(len(directions), angles[trial])
-            risk = evaluate(self.forecast.rock, self.forecast.loads, directions, dips, heights)
-            passes, fails = (trial, fails) if _meets(risk, criterion) else (passes, trial)
-        return float(angles[passes]) if passes >= 0 else np.nan
+    def _bisect(self, direction_deg: Array, height_m: Array, criterion: Criterion) -> Array:
+        """For each row of walls, the steepest dip at which all of them meet the criterion, or NaN."""
+        passes, fails = np.full(len(height_m), -1), np.full(len(height_m), len(_ANGLES_DEG))
+        while len(rows := np.flatnonzero(fails - passes > 1)):
+            trial = (passes[rows] + fails[rows]) // 2
+            walls = np.broadcast_arrays(direction_deg[rows], _ANGLES_DEG[trial, None], height_m[rows])
+            risk = evaluate(self.forecast.rock, self.forecast.loads, *map(np.ravel, walls))
+            meets = _meets(risk, criterion).reshape(len(rows), -1).all(1)
+            passes[rows[meets]], fails[rows[~meets]] = trial[meets], trial[~meets]
+        return np.where(passes >= 0, _ANGLES_DEG[passes], np.nan)
 
 
-def _meets(risk: Risk, criterion: Criterion) -> bool:
-    is_unlikely = risk.probability.max() <= (criterion.probability or 1)
-    return bool(is_unlikely and risk.median.min() >= (criterion.factor_of_safety or 0))
+def _meets(risk: Risk, criterion: Criterion) -> Array:
+    is_unlikely = risk.probability <= (criterion.probability or 1)
+    return is_unlikely & (risk.median >= (criterion.factor_of_safety or 0))
 
 
 def severity(wall: SectorWall) -> tuple[float, float]:

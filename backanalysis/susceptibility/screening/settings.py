@@ -20,6 +20,12 @@ def _fit_for_a_folder(name: str) -> str:
     return name
 
 
+def _not_a_windows_device(name: str) -> str:
+    if re.fullmatch(r"aux|con|nul|prn|(com|lpt)\d", name, re.IGNORECASE):
+        raise ValueError(f"Windows allows no folder called {name!r}; choose another name")
+    return name
+
+
 Name = Annotated[str, AfterValidator(_fit_for_a_folder)]
 StrengthChoice = Literal["calibrated", "residual", "ranges"]
 Ratio = Annotated[float, Field(ge=0, le=1)]
@@ -86,7 +92,7 @@ class Criteria(Table):
 class Scenario(Table):
     """What it leaves out is as in the forecast."""
 
-    name: Name
+    name: Annotated[Name, AfterValidator(_not_a_windows_device)]
     ru: Ratio | None = None
     coefficient_g: Coefficient | None = None
     strength: StrengthChoice | None = None

@@ -7,6 +7,7 @@ numbers mean nothing and may be NaN.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -38,13 +39,34 @@ class Shape:
     def mean_depths(self) -> list[Array]:
         """Each face's mean depth below the ground, which a pore-pressure ratio turns into pressure."""
         means = []
-        for first, *rest in self.faces:
-            triangles = [(first, *pair) for pair in zip(rest, rest[1:], strict=False)]
-            weights = [_length(_cross(_minus(b, a), _minus(c, a))) + 1e-30 for a, b, c in triangles]
-            depths = [_mean_depth(corners, self.run) for corners in triangles]
-            total = sum(w * depth for w, depth in zip(weights, depths, strict=True))
-            means.append(np.divide(total, sum(weights)))
+        for face in self.faces:
+            mean = _mean_depth(face[:3], self.run)
+            if len(face) == 4:
+                rest = (face[0], *face[2:])
+                share = _area(rest) / (_area(rest) + _area(face[:3]) + 1e-30)
+                mean = mean + share * (_mean_depth(rest, self.run) - mean)
+            means.append(mean)
         return means
+
+
+def may_leave(run: Array, normals: Sequence[Array], coefficient_g: float, is_dry: bool) -> Array:
+    """A quick test that every slab, wedge or basal block passes if it forms and its load moves it."""
+    first, *others = ((x, y, z) for x, y, z in normals)
+    if not others:
+        return _faces_out(first)
+    if len(others) == 1:
+        _, y, z = _cross(first, others[0])
+        return -y / z > run
+    keel = _cross(*others)
+    keel = _times(keel, 1 / keel[2])
+    may = _dot(keel, first) > 0
+    for release in others:
+        may &= _dot(_trace(run, release), first) > 0
+    if not is_dry:
+        return may
+    # A block moves only if its load does work along one of the three edges that leave its back corner.
+    edges = (keel, *(_to_face(run, first, release) for release in others))
+    return may & np.any([coefficient_g * y > z for _, y, z in edges], axis=0)
 
 
 def planar(run: Array, normal: Vector) -> Shape:
@@ -53,7 +75,7 @@ def planar(run: Array, normal: Vector) -> Shape:
     sine = np.sqrt(x * x + y * y)
     facing = y / sine
     joint_run, face_run = z / sine, run / facing
-    forms = (facing >= np.cos(np.radians(LATERAL_LIMIT_DEG))) & (joint_run > face_run) & (sine > 1e-6)
+    forms = _faces_out(normal) & (joint_run > face_run) & (sine > 1e-6)
     zero, one = np.zeros_like(face_run), np.ones_like(face_run)
     toe, far_toe = (zero, zero, zero), (one, zero, zero)
     top, far_top = (zero, -joint_run * facing, one), (one, -joint_run * facing, one)
@@ -67,8 +89,8 @@ def wedge(run: Array, first: Vector, second: Vector) -> Shape:
     line = _cross(first, second)
     apex = (line[0] / line[2], line[1] / line[2], np.ones_like(line[2]))
     depth = -apex[1] - run
-    zero, one = np.zeros_like(depth), np.ones_like(depth)
-    crests = [((y * run - z) / _off_zero(x), zero - run, one) for x, y, z in (first, second)]
+    zero = np.zeros_like(depth)
+    crests = [_trace(run, joint) for joint in (first, second)]
     width = crests[1][0] - crests[0][0]
     sides = (np.sign(width * _off_zero(first[0])), np.sign(-width * _off_zero(second[0])))
     faces = tuple(((zero, zero, zero), crest, apex) for crest in crests)
@@ -78,9 +100,7 @@ def wedge(run: Array, first: Vector, second: Vector) -> Shape:
 def basal(run: Array, base: Vector, first: Vector, second: Vector) -> Shape:
     """A block on a gentle plane that comes out at the toe, released by two steep ones that meet behind."""
     wall = (np.zeros_like(run), np.ones_like(run), run)
-    # From the back corner, along the base and each release plane, to the face.
-    edges = [_cross(base, release) for release in (first, second)]
-    edges = [_times(edge, 1 / _dot(edge, wall)) for edge in edges]
+    edges = [_to_face(run, base, release) for release in (first, second)]
     lowest = np.minimum(edges[0][2], edges[1][2])
     relief = np.maximum(np.maximum(edges[0][2], edges[1][2]), 0) - lowest
     depth = np.minimum(np.maximum(1, run), _HIGHEST_BASE / relief)
@@ -94,8 +114,8 @@ def basal(run: Array, base: Vector, first: Vector, second: Vector) -> Shape:
     top = _plus(back, _times(keel, np.minimum(1 - level, to_face)))
     forms = (level < 1) & (_dot(keel, base) > 0)
     crests = []
-    for toe, (x, y, z) in zip(toes, (first, second), strict=True):
-        trace = ((y * run - z) / _off_zero(x), -run, np.ones_like(run))
+    for toe, release in zip(toes, (first, second), strict=True):
+        trace = _trace(run, release)
         forms = forms & (_dot(trace, base) > 0)
         crests.append(_plus(toe, _times(trace, top[2] - toe[2])))
     sides = (np.ones_like(depth), np.sign(_dot(first, edges[1])), np.sign(_dot(second, edges[0])))
@@ -106,6 +126,23 @@ def basal(run: Array, base: Vector, first: Vector, second: Vector) -> Shape:
     areas = [_area(face) for face in faces]
     volume = np.divide(sum(area * span for area, span in zip(areas, spans, strict=True)), 3)
     return _shape(forms, volume, faces, sides, run, tuple(areas))
+
+
+def _faces_out(normal: Vector) -> Array:
+    x, y, _ = normal
+    return np.abs(x) <= y * np.tan(np.radians(LATERAL_LIMIT_DEG + 1e-9))
+
+
+def _trace(run: Array, normal: Vector) -> Vector:
+    """Up the face along a joint, from the toe's level to the crest's."""
+    x, y, z = normal
+    return (y * run - z) / _off_zero(x), -run, np.ones_like(run)
+
+
+def _to_face(run: Array, base: Vector, release: Vector) -> Vector:
+    """Along a base and a release plane to the face, from a unit of level distance behind it."""
+    edge = _cross(base, release)
+    return _times(edge, 1 / (edge[1] + edge[2] * run))
 
 
 def _shape(
@@ -129,10 +166,12 @@ def _shape(
 
 def _mean_depth(triangle: Polygon, run: Array) -> Array:
     """The depth below the top, less the mean of what the face cuts off, which is linear where positive."""
-    low, middle, high = np.sort(np.broadcast_arrays(*(1 + y / run for _, y, _ in triangle)), axis=0)
-    spread = 3 * (high - low) + 1e-30
-    one_above = np.maximum(high, 0) ** 3 / (spread * (high - middle) + 1e-30)
-    one_below = (low + middle + high) / 3 - np.minimum(low, 0) ** 3 / (spread * (middle - low) + 1e-30)
+    a, b, c = (1 + y / run for _, y, _ in triangle)
+    lesser, greater = np.minimum(a, b), np.maximum(a, b)
+    low, middle, high = np.minimum(lesser, c), np.clip(c, lesser, greater), np.maximum(greater, c)
+    spread, above, below = 3 * (high - low) + 1e-30, np.maximum(high, 0), np.minimum(low, 0)
+    one_above = above * above**2 / (spread * (high - middle) + 1e-30)
+    one_below = (a + b + c) / 3 - below * below**2 / (spread * (middle - low) + 1e-30)
     return 1 - sum(z for _, _, z in triangle) / 3 - np.where(middle <= 0, one_above, one_below)
 
 
