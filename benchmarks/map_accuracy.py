@@ -22,7 +22,9 @@ from backanalysis.susceptibility.folds import Split, spatial_splits
 from backanalysis.susceptibility.preparation import prepare
 from backanalysis.susceptibility.recipe import fit
 from backanalysis.susceptibility.samples import Samples
+from backanalysis.susceptibility.stacking import build_stack
 from backanalysis.susceptibility.study import Preparation, Settings, Study, load_study
+from backanalysis.susceptibility.survey import read_survey
 from backanalysis.susceptibility.validation import Scored
 from cases import synthetic_site
 
@@ -44,8 +46,8 @@ def samples_of(study: Study) -> Samples:
     dem = read_dem(study.path(settings.dem.file))
     velocities = insar.velocities(settings.insar, study, dem.grid) if settings.insar else {}
     with TemporaryDirectory() as scratch:
-        stack = site.build_stack(study, dem, velocities, Path(scratch))
-        survey = site.read_survey(study, settings.inventory, dem)
+        stack = build_stack(study, dem, velocities, Path(scratch))
+        survey = read_survey(study, settings.inventory, dem)
         return site.grid_site(study, dem, stack, survey, insar.speed(velocities)).samples
 
 

@@ -22,7 +22,7 @@ from scipy import fft
 from scipy.stats import spearmanr
 
 from backanalysis.susceptibility.models import KINDS
-from backanalysis.susceptibility.study import DEFAULT_TERRAIN
+from backanalysis.susceptibility.sources import DEFAULT_TERRAIN
 
 CELL_M, PER_CLASS, TREES = 10.0, 1000, 100
 FACTORS = [name for name in DEFAULT_TERRAIN if name != "slope_height"]  # The peer has no slope height.

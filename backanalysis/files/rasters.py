@@ -1,6 +1,7 @@
 """Rasters in and out. All work is done on a north-up grid of square cells, in metres."""
 
 import math
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,16 +19,22 @@ from rasterio.warp import transform as transform_points
 
 from backanalysis.errors import InputError
 from backanalysis.events import Note, emit
+from backanalysis.files.local import offline, open_raster
 from backanalysis.files.styles import Classes, Ramp, raster_style
+from backanalysis.files.text_grids import check_text_grid
 
 MAX_CELLS = 400_000_000
 NO_CLASS = 255
 METRES_PER = {"m": 1.0, "ft": 0.3048}
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+_RASTER_SUFFIXES = (".tif", ".tiff", ".asc", ".img", ".vrt")
 # Outside these heights a cell is a no-data mark that lost its tag. Mine datums add up to 10,000 m.
 HEIGHT_RANGE_M = (-9_000.0, 30_000.0)
+# So is one of these, if no other height comes near it: the border of a drone's survey is often 0.
+_MARKS, _LONE_MARK_M = (0, -99, -999, 9999), 100.0
 # GDAL warps only between known systems; this stands in for a mine grid on both sides.
 _MINE_GRID = CRS.from_wkt('LOCAL_CS["mine grid",UNIT["metre",1]]')
-_GDAL_CACHE_MB = 64
+_GDAL_CACHE_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True)
@@ -91,7 +98,7 @@ class Dem:
 
 def read_dem(path: Path, height_unit: str | None = None) -> Dem:
     with _opened(path) as file:
-        native, band_unit = _grid_of(file, path), file.units[0]
+        native, band_unit, named_crs = _grid_of(file, path), file.units[0], file.crs
         if file.count >= 3 and file.dtypes[0] == "uint8":
             raise InputError(f"{path}: this is a colour picture, not a grid of heights")
         if file.count > 1:
@@ -99,14 +106,16 @@ def read_dem(path: Path, height_unit: str | None = None) -> Dem:
         heights = _band(file, 1, path)
     if min(native.shape) < 3:
         raise InputError(f"{path}: a DEM needs at least 3 by 3 cells")
-    impossible = (heights < HEIGHT_RANGE_M[0]) | (heights > HEIGHT_RANGE_M[1])
-    if impossible.any():
-        text = f"{impossible.sum():,} cells with heights such as {heights[impossible][0]:g} count as no data"
+    if (marked := _untagged_no_data(heights)).any():
+        text = f"{marked.sum():,} cells with heights such as {heights[marked][0]:g} count as no data"
         emit(Note(f"{path}: {text}", warning=True))
-        heights[impossible] = np.nan
+        heights[marked] = np.nan
     if np.isnan(heights).all():
         raise InputError(f"{path}: no cell has a height")
-    heights *= METRES_PER[height_unit or _height_unit(path, native, band_unit)]
+    height_unit = height_unit or _height_unit(path, native, band_unit)
+    if native.crs is None:
+        _check_mine_grid(path, named_crs, height_unit)
+    heights *= METRES_PER[height_unit]
     grid = working_grid(native, str(path))
     return Dem(regrid(heights, native, grid, Resampling.cubic), grid, native, str(path))
 
@@ -121,15 +130,22 @@ def read_aligned(path: Path, grid: Grid, band: int = 1, resampling: str = "bilin
     with _opened(path) as file:
         own = _grid_of(file, path)
         values = _band(file, band, path)
+    values[is_no_data(values)] = np.nan
     aligned = regrid(values, replace(own, crs=own.crs or grid.file_crs), grid, Resampling[resampling])
     if np.isnan(aligned).all():
         raise InputError(f"{path}: has no values over the DEM; check its coordinate system and extent")
     return aligned
 
 
+def is_no_data(values: np.ndarray) -> np.ndarray:
+    """What GIS programs write for an unknown value, where its tag is lost or there can be none."""
+    return (values == -9999) | (values == -32768) | (values < -1e30) | (values > 1e30)
+
+
 def is_raster(path: Path) -> bool:
-    if path.suffix.lower() in (".csv", ".txt", ".xlsx"):
-        return False
+    """Or else a vector file or a table. A fault in a file that is named as a raster is left to its reader."""
+    if path.suffix.lower() in (*TABLE_SUFFIXES, *_RASTER_SUFFIXES):
+        return path.suffix.lower() in _RASTER_SUFFIXES
     try:
         with _opened(path) as file:
             return file.count > 0
@@ -193,7 +209,7 @@ def write_raster(path: Path, values: np.ndarray, grid: Grid, style: Ramp | Class
     layout = {"tiled": True, "compress": "deflate", "zlevel": 1, "bigtiff": "if_safer"}
     nodata = NO_CLASS if classes else np.nan
     with (
-        rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_MB),
+        rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_BYTES),
         rasterio.open(path, "w", "GTiff", count=1, dtype=dtype, nodata=nodata, **profile, **layout) as file,
     ):
         if isinstance(style, Classes):
@@ -205,18 +221,21 @@ def write_raster(path: Path, values: np.ndarray, grid: Grid, style: Ramp | Class
 
 @contextmanager
 def _opened(path: Path) -> Iterator[rasterio.DatasetReader]:
-    if not path.exists():
-        raise InputError(f"{path}: no such file")
     try:
-        with warnings.catch_warnings(), rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_MB):
-            warnings.simplefilter("ignore", NotGeoreferencedWarning)
-            with rasterio.open(path) as file:
-                yield file
+        with (
+            warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+            offline() as options,
+            rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_BYTES, **options),
+            open_raster(path) as file,
+        ):
+            yield file
     except RasterioError as error:
         raise InputError(f"{path}: cannot be read as a raster: {error.__cause__ or error}") from None
 
 
 def _grid_of(file: rasterio.DatasetReader, path: Path) -> Grid:
+    if not file.count:
+        raise InputError(f"{path}: holds several grids or none; export the one to use as a GeoTIFF")
     if file.transform.is_identity or file.transform.is_degenerate:
         raise InputError(f"{path}: has no position or cell size; export it with its georeferencing")
     _check_size(file.shape, str(path))
@@ -231,8 +250,11 @@ def _check_size(shape: tuple[int, int], source: str) -> None:
 
 
 def _band(file: rasterio.DatasetReader, band: int, path: Path) -> np.ndarray:
+    if file.dtypes[0].startswith("complex"):
+        raise InputError(f"{path}: holds complex numbers, as an interferogram does; give velocities")
     if band > file.count:
         raise InputError(f"{path}: has no band {band}, only {file.count}")
+    check_text_grid(path, file.driver, file.shape)
     values = file.read(band, out_dtype="float32")
     values[(file.read_masks(band) == 0) | np.isinf(values)] = np.nan
     values *= file.scales[band - 1]
@@ -240,15 +262,42 @@ def _band(file: rasterio.DatasetReader, band: int, path: Path) -> np.ndarray:
     return values
 
 
+def _untagged_no_data(heights: np.ndarray) -> np.ndarray:
+    marked = (heights < HEIGHT_RANGE_M[0]) | (heights > HEIGHT_RANGE_M[1])
+    for mark in _MARKS:
+        if (equal := heights == mark).any():
+            gaps = np.abs(heights[~equal & ~marked] - mark)
+            if np.fmin.reduce(gaps, initial=np.nan) > _LONE_MARK_M:
+                marked |= equal
+    return marked
+
+
 def _height_unit(path: Path, native: Grid, band_unit: str | None) -> str:
+    if re.search("ft|foot|feet", band_unit or "", re.IGNORECASE):
+        return "ft"
+    if re.match(r"(m|met(er|re)s?|masl|mrl)\b", band_unit or "", re.IGNORECASE):
+        return "m"
     if band_unit:
-        return "ft" if any(word in band_unit.lower() for word in ("ft", "foot", "feet")) else "m"
+        raise InputError(
+            f"{path}: says that its heights are in {band_unit!r}; convert them to metres, "
+            "or give --height-unit m or ft if that is what they are in"
+        )
     if native.crs and native.crs.is_projected and native.crs.linear_units_factor[1] != 1:
         raise InputError(
             f"{path}: its positions are in {native.crs.linear_units}, and it does not say what its heights "
             "are in; give --height-unit ft or --height-unit m"
         )
     return "m"
+
+
+def _check_mine_grid(path: Path, local: CRS | None, height_unit: str) -> None:
+    """Heights turned into metres, over positions left in feet, would flatten every wall."""
+    if height_unit != "m" or (local and local.units_factor[1] != 1):
+        raise InputError(
+            f"{path}: is not in metres, and has no map projection to convert it by; "
+            "assign its coordinate system, or scale its positions and heights to metres"
+        )
+    emit(Note(f"{path}: has no map projection, so its positions and heights are taken as metres"))
 
 
 def _metric_crs(native: Grid) -> CRS | None:

@@ -1,8 +1,13 @@
 """Points, lines and polygons in and out, and between them and a grid."""
 
+import shutil
 import warnings
+from array import array
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import geopandas as gpd
 import numpy as np
@@ -10,37 +15,29 @@ import pandas as pd
 import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
+from pyogrio.util import vsi_path
 from pyproj.exceptions import CRSError
 from rasterio import features
 from rasterio.crs import CRS
 
 from backanalysis.errors import InputError
 from backanalysis.events import Note, emit
+from backanalysis.files.local import check_vector, offline
 from backanalysis.files.rasters import Grid
 from backanalysis.files.styles import Classes, vector_style
 
 MAX_FEATURES = 5_000_000
-_STYLES = "layer_styles"
 
 
 def read_vector(
     path: Path, crs: CRS | None, layer: str | None = None, assumed: CRS | None = None
 ) -> gpd.GeoDataFrame:
     """Valid, flat geometries in `crs`. A file that names no system is in `assumed`, or else in `crs`."""
-    if not path.exists():
-        raise InputError(f"{path}: no such file")
+    check_vector(path)
     try:
-        names = [name for name, geometry in pyogrio.list_layers(path) if geometry]
-        if not names:
-            raise InputError(f"{path}: holds no points, lines or polygons")
-        if (layer is None and len(names) > 1) or (layer is not None and layer not in names):
-            raise InputError(
-                f"{path}: its layers are {', '.join(names)}; name one with layer = in a study file"
-            )
-        if pyogrio.read_info(path, layer or names[0])["features"] > MAX_FEATURES:
-            raise InputError(f"{path}: more than the limit of {MAX_FEATURES:,} features")
-        frame = pyogrio.read_dataframe(path, layer or names[0], force_2d=True, on_invalid="fix")
-    except (DataSourceError, DataLayerError) as error:
+        with _offline():
+            frame = _read_layer(path, layer)
+    except (DataSourceError, DataLayerError, UnicodeDecodeError) as error:
         raise InputError(f"{path}: cannot be read as points, lines or polygons: {error}") from None
     blank = shapely.is_missing(frame.geometry.values) | frame.geometry.is_empty
     if blank.all():
@@ -48,8 +45,37 @@ def read_vector(
     if blank.any():
         emit(Note(f"{path}: {blank.sum()} features have no geometry and are left out", warning=True))
     frame = frame[~blank].reset_index(drop=True)
+    points, owners = shapely.get_coordinates(frame.geometry.values, return_index=True)
+    if len(faulty := owners[~np.isfinite(points).all(axis=1)]):
+        raise InputError(f"{path}: feature {faulty[0] + 1} has a coordinate that is not a number")
     frame.geometry = frame.geometry.make_valid()
     return in_crs(frame, crs, str(path), assumed)
+
+
+@contextmanager
+def _offline() -> Iterator[None]:
+    """pyogrio has a GDAL of its own, whose options hold for the whole process."""
+    with offline() as options:
+        before = {name: pyogrio.get_gdal_config_option(name) for name in options}
+        pyogrio.set_gdal_config_options(options)
+        try:
+            yield
+        finally:
+            pyogrio.set_gdal_config_options(before)
+
+
+def _read_layer(path: Path, layer: str | None) -> gpd.GeoDataFrame:
+    file = path.absolute()
+    if not vsi_path(file).endswith(str(file)):  # pyogrio would take it for an archive, and read another file.
+        raise InputError(f"{file}: GDAL cannot open a path with ! or ; in it; rename the file or its folder")
+    names = [name for name, geometry in pyogrio.list_layers(file) if geometry]
+    if not names:
+        raise InputError(f"{path}: holds no points, lines or polygons")
+    if (layer is None and len(names) > 1) or (layer is not None and layer not in names):
+        raise InputError(f"{path}: its layers are {', '.join(names)}; name one with layer = in a study file")
+    if pyogrio.read_info(file, layer or names[0], force_feature_count=True)["features"] > MAX_FEATURES:
+        raise InputError(f"{path}: more than the limit of {MAX_FEATURES:,} features")
+    return pyogrio.read_dataframe(file, layer or names[0], force_2d=True, on_invalid="fix")
 
 
 def in_crs(
@@ -80,36 +106,49 @@ def burn(geometries: np.ndarray, grid: Grid, touched: bool = False) -> np.ndarra
 def outline(labels: np.ndarray, grid: Grid) -> gpd.GeoSeries:
     """The outline of each label of zero or more, indexed by label."""
     labels = labels.astype(np.int32, copy=False)
-    parts = sorted(features.shapes(labels, labels >= 0, transform=grid.transform), key=lambda part: part[1])
-    present, counts = np.unique([int(label) for _, label in parts], return_counts=True)
-    polygons = [shape["coordinates"] for shape, _ in parts]
-    rings = list(chain.from_iterable(polygons))
-    # All at once, since a speckled map has a great many polygons.
-    points = np.array(list(chain.from_iterable(rings)), float).reshape(-1, 2)
-    offsets = [np.cumsum([0, *sizes]) for sizes in (map(len, rings), map(len, polygons), counts)]
-    outlines = shapely.from_ragged_array(shapely.GeometryType.MULTIPOLYGON, points, offsets) if parts else []
+    # Kept as bare numbers, since a speckled map has a great many polygons.
+    points, ring_ends, polygon_ends, owners = array("d"), [0], [0], []
+    for shape, label in features.shapes(labels, labels >= 0, transform=grid.transform):
+        for ring in shape["coordinates"]:
+            points.extend(chain.from_iterable(ring))
+            ring_ends.append(len(points) // 2)
+        polygon_ends.append(len(ring_ends) - 1)
+        owners.append(int(label))
+    present, owner = np.unique(owners, return_inverse=True)
+    outlines = []
+    if owners:
+        offsets, order = (np.array(ring_ends), np.array(polygon_ends)), np.argsort(owner, kind="stable")
+        parts = shapely.from_ragged_array(shapely.GeometryType.POLYGON, np.reshape(points, (-1, 2)), offsets)
+        outlines = shapely.multipolygons(parts[order], indices=owner[order])
     return gpd.GeoSeries(outlines, present.astype(int), crs=grid.crs.to_wkt() if grid.crs else None)
 
 
 def write_vector(path: Path, frame: gpd.GeoDataFrame, style: Classes | None = None) -> None:
     """A GeoPackage of one layer, with the style that QGIS loads by default."""
-    path.unlink(missing_ok=True)
-    with warnings.catch_warnings():
+    # Built elsewhere: pyogrio cuts a path at a "!", and SQLite's locks fail on some network drives.
+    with TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "'crs' was not provided")
-        pyogrio.write_dataframe(frame, path, layer=path.stem, driver="GPKG")
-    if style is not None:
-        row = {
-            "f_table_catalog": "",
-            "f_table_schema": "",
-            "f_table_name": path.stem,
-            "f_geometry_column": "geom",
-            "styleName": "default",
-            "styleQML": vector_style(style, points=bool((frame.geom_type == "Point").all())),
-            "styleSLD": "",
-            "useAsDefault": True,
-            "description": style.title,
-            "owner": "",
-            "ui": "",
-            "update_time": pd.Timestamp.now("UTC").floor("s"),
-        }
-        pyogrio.write_dataframe(pd.DataFrame([row]), path, layer=_STYLES, driver="GPKG")
+        package = Path(folder, "layer.gpkg")
+        pyogrio.write_dataframe(frame, package, layer=path.stem)
+        if style is not None:
+            qml = vector_style(style, points=bool((frame.geom_type == "Point").all()))
+            pyogrio.write_dataframe(_style_table(path.stem, style.title, qml), package, layer="layer_styles")
+        shutil.copyfile(package, path)
+
+
+def _style_table(layer: str, title: str, qml: str) -> pd.DataFrame:
+    row = {
+        "f_table_catalog": "",
+        "f_table_schema": "",
+        "f_table_name": layer,
+        "f_geometry_column": "geom",
+        "styleName": "default",
+        "styleQML": qml,
+        "styleSLD": "",
+        "useAsDefault": True,
+        "description": title,
+        "owner": "",
+        "ui": "",
+        "update_time": pd.Timestamp.now("UTC").floor("s"),
+    }
+    return pd.DataFrame([row])

@@ -4,28 +4,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 import shapely
 from rasterio.transform import Affine
-from scipy.stats import rankdata
 
 from backanalysis.files import rasters
-from backanalysis.files.styles import DIVERGING
+from backanalysis.files.styles import DIVERGING, Ramp
 from backanalysis.files.vectors import burn
-from backanalysis.report.charts import BLUE, RED, Axis, Bars, Chart, Layer, Picture, Points, Rule
+from backanalysis.report.charts import BLUE, RED, Axis, Bars, Chart, Layer, Points, Rule
 from backanalysis.report.common_charts import height_for, ranked_bars
+from backanalysis.report.map_view import MapLayer, Panels
 from backanalysis.report.page import Figure, Grid, Part, Section
 from backanalysis.susceptibility import summary
 from backanalysis.susceptibility.analysis import Analysis
 from backanalysis.susceptibility.explanation import Waterfall
 from backanalysis.susceptibility.shapley import harmful_ranges
 from backanalysis.susceptibility.site import Site
-
-if TYPE_CHECKING:
-    import matplotlib.figure
 
 RANKED, DEPENDENCES, MAPPED, STEPS = 15, 6, 12, 10
 
@@ -74,9 +70,7 @@ def _importance(analysis: Analysis) -> list[Part]:
     )
     shap = explanation.shap[:, ranking]
     rows = np.arange(len(ranking)) + np.random.default_rng(0).uniform(-0.3, 0.3, shap.shape)
-    shade = np.nan_to_num(
-        rankdata(explanation.values[:, ranking], axis=0, nan_policy="omit") / len(shap), nan=0.5
-    )
+    shade = _shades(explanation.values[:, ranking])
     swarm = Chart(
         Axis("SHAP value"),
         Axis(categories=names),
@@ -99,6 +93,11 @@ def _importance(analysis: Analysis) -> list[Part]:
         Figure("shap_summary", swarm, "A dot for each sample: red where the factor is high, blue where low."),
         Grid(["Factor", "Mean size of SHAP", "Positive (%)", "Raises the score"], cells),
     ]
+
+
+def _shades(values: np.ndarray) -> np.ndarray:
+    """Each column's ranks, from 0 to 1."""
+    return pd.DataFrame(values).rank(pct=True).fillna(0.5).to_numpy()
 
 
 def _split_counts(analysis: Analysis) -> list[Part]:
@@ -140,7 +139,7 @@ def _interactions(analysis: Analysis) -> list[Part]:
     strength = {pair: float(np.abs(effect).mean()) for pair, effect in pairs.items()}
     titles = [f"{names[one]} × {names[other]}" for one, other in strength]
     one, other = max(strength, key=strength.__getitem__)
-    shade = np.nan_to_num(rankdata(values[:, other], nan_policy="omit") / len(values), nan=0.5)
+    shade = _shades(values[:, other]).ravel()
     dots = Points(values[:, one], pairs[one, other], size=5, shade=shade)
     across = Axis(names[one], categories=analysis.site.samples.factors[one].categories)
     return [
@@ -168,25 +167,19 @@ def _maps(analysis: Analysis) -> Figure:
             of_units[explanation.mapped] = values
             values = paint(of_units)
         layers[site.samples.factors[index].name] = values.reshape(grid.shape)
-    rows = math.ceil(len(layers) / 4)
-    height = rows * (0.3 + 2.1 * float(np.clip(grid.shape[0] / grid.shape[1], 0.4, 1.5)))
     shown = f"every {grid.cell_m:,.0f} m" if explanation.lattice else f"for {len(explanation.mapped):,} units"
     caption = f"SHAP values {shown}. Red raises the score and blue lowers it."
-    return Figure("shap_maps", Picture(partial(_draw_maps, layers, rows), (10, height)), caption, wide=True)
+    return Figure("shap_maps", _side_by_side(layers, grid.shape), caption, wide=True)
 
 
-def _draw_maps(layers: dict[str, np.ndarray], rows: int, figure: matplotlib.figure.Figure) -> None:
-    from matplotlib.colors import LinearSegmentedColormap
-
-    colours = LinearSegmentedColormap.from_list("shap", DIVERGING).with_extremes(bad="#d9dcdf")
-    reach = np.nanpercentile(np.abs(next(iter(layers.values()))), 98)
-    panels = figure.subplots(rows, 4, squeeze=False).ravel()
-    for axes in panels:
-        axes.set_axis_off()
-    for axes, (name, values) in zip(panels, layers.items(), strict=False):
-        image = axes.imshow(values, cmap=colours, vmin=-reach, vmax=reach, interpolation="nearest")
-        axes.set_title(name, size=9)
-    figure.colorbar(image, ax=panels, shrink=0.8, aspect=15 * rows, extend="both")
+def _side_by_side(layers: dict[str, np.ndarray], shape: tuple[int, int]) -> Panels:
+    reach = float(np.nanpercentile(np.abs(next(iter(layers.values()))), 98)) or 1.0
+    style = Ramp("SHAP value", -reach, reach, DIVERGING)
+    rows, tall = math.ceil(len(layers) / Panels.ACROSS), float(np.clip(shape[0] / shape[1], 0.4, 1.5))
+    maps = [MapLayer(name, values, style) for name, values in layers.items()]
+    return Panels(
+        Axis(hidden=True), Axis(hidden=True), [], True, round(rows * (35 + 220 * tall)), rasters=maps
+    )
 
 
 def _waterfall(analysis: Analysis, fall: Waterfall, number: int) -> Figure:
@@ -197,10 +190,7 @@ def _waterfall(analysis: Analysis, fall: Waterfall, number: int) -> Figure:
     ]
     steps = fall.shap[order[:STEPS]]
     if len(order) > STEPS:
-        names, steps = (
-            [*names, "the rest"],
-            np.append(steps, fall.shap[order[STEPS:]].sum()),
-        )
+        names, steps = [*names, "the rest"], np.append(steps, fall.shap[order[STEPS:]].sum())
     starts, rows, end = base + np.cumsum(steps) - steps, np.arange(len(steps)), base + float(steps.sum())
     layers: list[Layer] = [
         Bars(rows[chosen], steps[chosen], colour=colour, start=starts[chosen])

@@ -6,7 +6,7 @@ import base64
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 SHOWN_CELLS = 1_500_000
 _HOVER_CELLS = 40_000
 _LEAST_PIXELS = 1200
+_TITLE_ROOM = 0.16
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class MapChart(Chart):
         images, buttons, readouts = [], [], []
         for index, raster in enumerate(self.rasters):
             look = {"sizing": "stretch", "layer": "below", "visible": index == 0}
-            images.append({"source": self._encoded(raster), **place, **look})
+            images.append({"source": _encoded(self._shaded(raster), _LEAST_PIXELS), **place, **look})
             readouts.append(self._readout(raster) | {"visible": index == 0})
             shown = [other == index for other in range(len(self.rasters))]
             pictures = {f"images[{other}].visible": on for other, on in enumerate(shown)}
@@ -111,16 +112,6 @@ class MapChart(Chart):
         light = (0.707 + 0.5 * (to_east + to_south)) / np.sqrt(1 + to_east**2 + to_south**2)
         return raster.colours() * np.nan_to_num(0.62 + 0.48 * light, nan=1).clip(0.5, 1)[..., None]
 
-    def _encoded(self, raster: MapLayer) -> str:
-        from PIL import Image
-
-        picture = Image.fromarray((255 * self._shaded(raster)).astype(np.uint8))
-        # Browsers blur what they enlarge, so a small grid is enlarged here with its cells kept square.
-        scale = max(1, _LEAST_PIXELS // max(picture.size))
-        picture = picture.resize((picture.width * scale, picture.height * scale), Image.Resampling.NEAREST)
-        picture.save(buffer := io.BytesIO(), "JPEG", quality=88, subsampling=0)
-        return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
-
     def _readout(self, raster: MapLayer) -> Spec:
         """An unseen heat map, which gives the colour bar and the value under the pointer."""
         step = self.grid.step_for(_HOVER_CELLS)
@@ -129,3 +120,39 @@ class MapChart(Chart):
         cells = {"x0": x[0], "dx": size, "y0": y[0], "dy": -size, "z": [listed(row) for row in values]}
         hover = {"hovertemplate": "%{x:.0f}, %{y:.0f}: %{z}<extra></extra>", "hoverongaps": False}
         return {"type": "heatmap", "opacity": 0, **cells, **hover, **raster.legend()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Panels(Chart):
+    """Small maps of one size and style, side by side, for a page. They zoom together as one picture."""
+
+    ACROSS: ClassVar[int] = 4
+    rasters: Sequence[MapLayer]
+
+    def spec(self) -> Spec:
+        spec, (rows, columns) = super().spec(), self.rasters[0].values.shape
+        tall, images, titles = rows / columns, [], []
+        for index, raster in enumerate(self.rasters):
+            x, y = 1.05 * (index % self.ACROSS), -(tall + _TITLE_ROOM) * (index // self.ACROSS)
+            source = _encoded(raster.colours(), _LEAST_PIXELS // self.ACROSS)
+            images.append(
+                {"source": source, "xref": "x", "yref": "y", "x": x, "y": y, "sizex": 1, "sizey": tall}
+            )
+            title = {"text": literal(raster.title), "yanchor": "bottom", "showarrow": False}
+            titles.append({"x": x + 0.5, "y": y, **title})
+        layout = spec["layout"] | {"images": images, "annotations": titles}
+        layout["xaxis"] |= {"range": [0, 1.05 * self.ACROSS]}
+        layout["yaxis"] |= {"range": [y - tall, _TITLE_ROOM]}
+        bar = {"type": "heatmap", "z": [[0]], "opacity": 0, "hoverinfo": "skip", **self.rasters[0].legend()}
+        return {"data": [bar], "layout": layout}
+
+
+def _encoded(colours: np.ndarray, least_pixels: int) -> str:
+    from PIL import Image
+
+    picture = Image.fromarray((255 * colours).astype(np.uint8))
+    # Browsers blur what they enlarge, so a small grid is enlarged here with its cells kept square.
+    scale = max(1, least_pixels // max(picture.size))
+    picture = picture.resize((picture.width * scale, picture.height * scale), Image.Resampling.NEAREST)
+    picture.save(buffer := io.BytesIO(), "JPEG", quality=88, subsampling=0)
+    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"

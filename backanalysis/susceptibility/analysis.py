@@ -14,8 +14,9 @@ from backanalysis.susceptibility.ratios import Classing
 from backanalysis.susceptibility.recipe import Fitted, fit
 from backanalysis.susceptibility.samples import Samples
 from backanalysis.susceptibility.scores import THRESHOLD
-from backanalysis.susceptibility.site import Site, TooFewSamples
+from backanalysis.susceptibility.site import Site
 from backanalysis.susceptibility.study import Study
+from backanalysis.susceptibility.survey import TooFewSamples
 from backanalysis.susceptibility.threads import each
 from backanalysis.susceptibility.validation import Scored, Validation, validate
 from backanalysis.susceptibility.zones import Zones, class_breaks, histogram

@@ -5,13 +5,17 @@ from functools import cached_property
 import numpy as np
 from numba import njit
 
+from backanalysis.susceptibility.prefetch import prefetch
+
 # A closed depression deeper than this is a pit or a lake basin, not noise in the DEM.
 PIT_DEPTH_M = 10.0
 DOWN = np.array([-1, -1, 0, 1, 1, 1, 0, -1])
 ACROSS = np.array([0, 1, 1, 1, 0, -1, -1, -1])
 LENGTH = np.hypot(DOWN, ACROSS)
+_PER_LENGTH = (1 / LENGTH).astype(np.float32)
 OUTLET, _UNSEEN, _NO_GROUND = 8, 9, 10
 _SLICES = 2**18
+_CELLS_AHEAD = 16
 
 
 class Drainage:
@@ -24,17 +28,19 @@ class Drainage:
         framed = np.pad(heights, 1, constant_values=np.nan)
         self.shape, self.cell_m, self.heights = framed.shape, cell_m, framed.ravel()
         self.offsets = DOWN * framed.shape[1] + ACROSS
-        self.order, self.spill, sumps = _flood(self.heights, self.offsets, np.empty(0, np.int64), PIT_DEPTH_M)
-        if len(sumps):
-            self.order, self.spill, _ = _flood(self.heights, self.offsets, sumps, PIT_DEPTH_M)
+        self.order, self.spill, sumps = self._flood([])
+        if sumps:
+            self.order, self.spill, _ = self._flood(sumps)
 
     def unframed(self, values: np.ndarray) -> np.ndarray:
         return values.reshape(self.shape)[1:-1, 1:-1]
 
     def catchment_m2(self) -> np.ndarray:
         """The area above each cell, shared among lower neighbours in proportion to their gradients."""
-        cells = _spread(self.heights, self.offsets, self.order, self.spill)
-        return self.unframed(cells) * np.float32(self.cell_m**2)
+        ground = np.ones((self.heights.size, 2), np.float32)
+        ground[:, 0] = self.heights
+        _spread(ground.ravel(), self.offsets, self.order, self.spill)
+        return self.unframed(ground[:, 1]) * np.float32(self.cell_m**2)
 
     @cached_property
     def steepest(self) -> np.ndarray:
@@ -49,86 +55,110 @@ class Drainage:
         """A label for each bank of each reach between confluences; -1 where no channel is reached."""
         return self.unframed(_banks(self.offsets, self.order, self.steepest, self.channels(area_m2)))
 
+    def _flood(self, sumps: list[int]) -> tuple[np.ndarray, np.ndarray, list[int]]:
+        """The order, the direction from which each cell was reached, and the bottoms of deep hollows met."""
+        z, nothing = self.heights, np.isnan(self.heights)
+        beside = nothing.copy()
+        for step in (1, self.shape[1]):
+            beside[step:-step] |= beside[: -2 * step] | beside[2 * step :]
+        spill = np.full(z.size, _UNSEEN, np.uint8)
+        spill[beside], spill[sumps], spill[nothing] = OUTLET, OUTLET, _NO_GROUND
+        lowest = float(np.fmin.reduce(z))
+        slicing = lowest, (_SLICES - 1) / max(float(np.fmax.reduce(z)) - lowest, 1e-3)
+        order, queues = np.empty(z.size, np.int32), np.zeros(z.size + _CELLS_AHEAD, np.int32)
+        heads, tails = np.zeros((2, _SLICES + 1), np.int32)
+        _search(z, self.offsets, slicing, spill, queues, heads, tails, order)
+        order = order[: z.size - np.count_nonzero(nothing)]
+        return order, spill, _deep_hollows(z, order, PIT_DEPTH_M)
+
 
 @njit(cache=True, nogil=True)
-def _flood(
-    z: np.ndarray, offsets: np.ndarray, sumps: np.ndarray, pit_depth: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The order, the direction from which each cell was reached, and the bottoms of deep hollows met.
+def _search(
+    z: np.ndarray,
+    offsets: np.ndarray,
+    slicing: tuple[float, float],
+    spill: np.ndarray,
+    queues: np.ndarray,
+    heads: np.ndarray,
+    tails: np.ndarray,
+    order: np.ndarray,
+) -> None:
+    """Cells wait in one queue for each thin slice of height, so that flats are crossed in rings."""
 
-    Cells wait in one queue for each thin slice of height, so that flats are crossed in rings.
-    """
-    lowest = np.nanmin(z)
-    slices_per_m = (_SLICES - 1) / max(np.nanmax(z) - lowest, 1e-3)
-    first, last = np.full(_SLICES + 1, -1, np.int32), np.empty(_SLICES, np.int32)
-    behind, order = np.empty(z.size, np.int32), np.empty(z.size, np.int32)
-    spill = np.full(z.size, _UNSEEN, np.uint8)
+    def slice_of(cell: int) -> int:
+        return int((z[cell] - slicing[0]) * slicing[1])
 
     def enqueue(cell: int) -> int:
-        level = int((z[cell] - lowest) * slices_per_m)
-        if first[level] < 0:
-            first[level] = cell
-        else:
-            behind[last[level]] = cell
-        last[level], behind[cell] = cell, -1
+        level = slice_of(cell)
+        queues[tails[level]] = cell
+        tails[level] += 1
         return level
 
-    spill[sumps] = OUTLET
     for cell in range(z.size):
-        if np.isnan(z[cell]):
-            spill[cell] = _NO_GROUND
-            for offset in offsets:
-                if 0 <= cell + offset < z.size and spill[cell + offset] == _UNSEEN:
-                    spill[cell + offset] = OUTLET
-    for outlet in np.flatnonzero(spill == OUTLET):
-        enqueue(int(outlet))
+        if spill[cell] != _NO_GROUND:
+            heads[slice_of(cell) + 1] += 1
+    for level in range(1, _SLICES + 1):
+        tails[level] = heads[level] = heads[level] + heads[level - 1]
+    for cell in range(z.size):
+        if spill[cell] == OUTLET:
+            enqueue(cell)
 
-    # The search runs down into each hollow that it meets: a deep one shows as a dip in the heights visited.
-    bottoms, rim, bottom, level, done = [0][:0], -np.inf, -1, 0, 0
+    level = done = 0
     while level < _SLICES:
-        cell = first[level]
-        if cell < 0:
+        if heads[level] == tails[level]:
             level += 1
             continue
-        first[level], order[done] = behind[cell], cell
+        order[done] = cell = queues[heads[level]]
+        for row in (offsets[0], 0, offsets[4]):
+            prefetch(z, queues[heads[level] + _CELLS_AHEAD] + row)
+            prefetch(spill, queues[heads[level] + _CELLS_AHEAD] + row)
+        heads[level] += 1
         done += 1
-        if bottom < 0:
-            rim = max(rim, z[cell])
-            if z[cell] < rim - pit_depth:
-                bottom = cell
-                bottoms.append(cell)
-        elif z[cell] < z[bottom]:
-            bottom = bottoms[-1] = cell
-        elif z[cell] > z[bottom] + pit_depth:
-            rim, bottom = z[cell], -1
         for direction in range(8):
             neighbour = cell + offsets[direction]
             if spill[neighbour] == _UNSEEN:
                 spill[neighbour] = (direction + 4) % 8
                 level = min(level, enqueue(neighbour))
-    return order[:done], spill, np.array(bottoms, np.int64)
 
 
 @njit(cache=True, nogil=True)
-def _spread(z: np.ndarray, offsets: np.ndarray, order: np.ndarray, spill: np.ndarray) -> np.ndarray:
-    # Side by side, for the order jumps about the grid. A cell that has been emptied is marked as high.
-    ground = np.empty((z.size, 2), np.float32)
-    ground[:, 0], ground[:, 1] = z, 1
-    gradient, per_length = np.empty(8, np.float32), (1 / LENGTH).astype(np.float32)
-    for cell in order[::-1]:
-        total = np.float32(0)
+def _deep_hollows(z: np.ndarray, order: np.ndarray, depth: float) -> list[int]:
+    """The search runs down into each hollow: a deep one shows as a dip in the heights visited."""
+    bottoms, rim, bottom = [0][:0], -np.inf, -1
+    for at in range(len(order)):
+        prefetch(z, order[min(at + 4 * _CELLS_AHEAD, len(order) - 1)])
+        cell = order[at]
+        if bottom < 0:
+            rim = max(rim, z[cell])
+            if z[cell] < rim - depth:
+                bottom = cell
+                bottoms.append(cell)
+        elif z[cell] < z[bottom]:
+            bottom = bottoms[-1] = cell
+        elif z[cell] > z[bottom] + depth:
+            rim, bottom = z[cell], -1
+    return bottoms
+
+
+@njit(cache=True, nogil=True)
+def _spread(ground: np.ndarray, offsets: np.ndarray, order: np.ndarray, spill: np.ndarray) -> None:
+    """`ground` holds each cell's height and then its water, side by side, for the order jumps about."""
+    gradient = np.empty(8, np.float32)
+    for at in range(len(order) - 1, -1, -1):
+        for row in (offsets[0], 0, offsets[4]):
+            prefetch(ground, 2 * (order[max(at - _CELLS_AHEAD, 0)] + row))
+        cell, total = order[at], np.float32(0)
         for direction in range(8):
-            drop = ground[cell, 0] - ground[cell + offsets[direction], 0]
-            gradient[direction] = drop * per_length[direction] if drop > 0 else 0
+            drop = ground[2 * cell] - ground[2 * (cell + offsets[direction])]
+            gradient[direction] = drop * _PER_LENGTH[direction] if drop > 0 else np.float32(0)
             total += gradient[direction]
         if total > 0:
-            share = ground[cell, 1] / total
+            share = ground[2 * cell + 1] / total
             for direction in range(8):
-                ground[cell + offsets[direction], 1] += share * gradient[direction]
+                ground[2 * (cell + offsets[direction]) + 1] += share * gradient[direction]
         elif spill[cell] != OUTLET:
-            ground[cell + offsets[spill[cell]], 1] += ground[cell, 1]
-        ground[cell, 0] = np.inf
-    return ground[:, 1]
+            ground[2 * (cell + offsets[spill[cell]]) + 1] += ground[2 * cell + 1]
+        ground[2 * cell] = np.inf  # No water runs back to a cell that has been emptied.
 
 
 @njit(cache=True)

@@ -10,12 +10,12 @@ from pyproj.exceptions import CRSError
 from rasterio.crs import CRS
 
 from backanalysis.errors import InputError
-from backanalysis.files.rasters import Grid
+from backanalysis.files.rasters import TABLE_SUFFIXES, Grid, is_no_data
 from backanalysis.files.tables import Table, read_table
 from backanalysis.files.vectors import in_crs, read_vector
-from backanalysis.susceptibility.study import Located, Source, Study, unknown_name
+from backanalysis.susceptibility.sources import Located, Source
+from backanalysis.susceptibility.study import Study
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 _EAST = ("x", "east", "easting", "x (m)", "easting (m)", "point x", "x coord")
 _NORTH = ("y", "north", "northing", "y (m)", "northing (m)", "point y", "y coord")
 _LONGITUDE, _LATITUDE = ("longitude", "lon", "long", "lng"), ("latitude", "lat")
@@ -46,17 +46,20 @@ class Features:
             return self.table.headers[self.table.require(name)]
         alike = [known for known in self.columns if known.casefold() == name.casefold()]
         if not alike:
-            raise unknown_name(self.source, "column", name, self.columns)
+            known = ", ".join(self.columns[:40]) or "none"
+            raise InputError(f"{self.source}: has no column {name!r}; it has {known}")
         return name if name in alike else alike[0]
 
     def numbers(self, name: str) -> np.ndarray:
-        """Blank cells are NaN."""
+        """Blank cells, and marks such as -9999, are NaN."""
         if self.table is not None:
-            return self.table.numbers(self.table.require(name), blank_ok=True)
-        try:
-            return pd.to_numeric(self.frame[self.column(name)]).to_numpy(float, na_value=np.nan)
-        except (ValueError, TypeError) as error:
-            raise InputError(f"{self.source}, column {name!r}: {error}") from None
+            values = self.table.numbers(self.table.require(name), blank_ok=True)
+        else:
+            try:
+                values = pd.to_numeric(self.frame[self.column(name)]).to_numpy(float, na_value=np.nan)
+            except (ValueError, TypeError) as error:
+                raise InputError(f"{self.source}, column {name!r}: {error}") from None
+        return np.where(is_no_data(values), np.nan, values)
 
     def texts(self, name: str) -> np.ndarray:
         """Blank cells are empty, and the number 2.0 is "2"."""
@@ -65,7 +68,7 @@ class Features:
 
     def dates(self, name: str) -> pd.DatetimeIndex:
         if self.table is not None:
-            return pd.DatetimeIndex(self.table.times(self.table.require(name))).tz_localize(None)
+            return pd.DatetimeIndex(self.table.times(self.table.require(name)))
         try:
             dates = pd.to_datetime(self.texts(name), format="ISO8601", utc=True)
         except ValueError:

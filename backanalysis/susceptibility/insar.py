@@ -8,7 +8,8 @@ from backanalysis.events import Note, emit
 from backanalysis.files.rasters import Grid, is_raster, read_aligned
 from backanalysis.susceptibility import fields
 from backanalysis.susceptibility.layers import features_near, known_points
-from backanalysis.susceptibility.study import Insar, Study, Track
+from backanalysis.susceptibility.sources import Insar, Track
+from backanalysis.susceptibility.study import Study
 
 # Lines of sight closer than about 10 degrees would turn noise into motion.
 _LEAST_DETERMINANT = 0.03
@@ -73,7 +74,12 @@ def _line_of_sight(track: Track, insar: Insar, study: Study, grid: Grid) -> np.n
 def _look(track: Track, study: Study, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """The east and up parts of the unit vector from the ground to a satellite that looks to its right."""
     if track.look:
-        east, _, up = track.look
-        return read_aligned(study.path(east), grid), read_aligned(study.path(up), grid)
+        east, up = (read_aligned(study.path(name), grid) for name in track.look[::2])
+        if (up < 0).any() or (np.hypot(east, up) > 1.01).any():
+            raise InputError(
+                f"{study.source}: the look of {track.file} must be the east, north and up parts of a unit "
+                "vector from the ground to the satellite"
+            )
+        return east, up
     incidence, heading = np.radians(np.array([track.incidence_deg, track.heading_deg], np.float32))
     return -np.sin(incidence) * np.cos(heading), np.cos(incidence)

@@ -10,10 +10,11 @@ from scipy import ndimage
 
 from backanalysis.errors import InputError
 from backanalysis.events import Note, emit
-from backanalysis.files.rasters import Grid, is_raster, read_aligned, read_grid
+from backanalysis.files.rasters import Grid, is_raster, read_aligned, read_grid, working_grid
 from backanalysis.files.vectors import burn, outline
 from backanalysis.susceptibility.features import Features, features_on
-from backanalysis.susceptibility.study import InventorySource, Source, Study
+from backanalysis.susceptibility.sources import InventorySource, Source
+from backanalysis.susceptibility.study import Study
 
 # Whole names only: a 0 under "slide_active" is a dormant landslide, and no stable place.
 _LABEL_NAME = re.compile(
@@ -42,7 +43,7 @@ def read_inventory(source: InventorySource, study: Study, grid: Grid) -> Invento
     if not is_raster(path):
         return inventory_of(features_on(grid, source, study), source)
     # On a finer raster, the nearest cell would miss small landslides.
-    finer = read_grid(path).size > grid.size
+    finer = working_grid(read_grid(path), str(path)).cell_m < 0.9 * grid.cell_m
     marked = read_aligned(path, grid, resampling="max" if finer else "nearest") > 0
     landslides = np.asarray(outline(ndimage.label(marked, np.ones((3, 3)))[0] - 1, grid).values)
     dates = np.full(len(landslides), source.date, "datetime64[D]")
@@ -82,10 +83,11 @@ def label_column(features: Features, named: str | None) -> str | None:
     if len(likely) == 1:
         emit(Note(f"{features.source}: column {likely[0]!r} tells landslides (1) from stable places (0)"))
         return likely[0]
-    if likely or (mixed and features.table is not None):
+    # Stable places come as points; a flag on outlines is more likely to mean active, or checked.
+    if likely or (mixed and not shapely.get_dimensions(features.geometries).any()):
         raise InputError(
             f"{features.source}: does column {(likely or mixed)[0]!r} tell landslides from stable places? "
-            'Name the column that does with --label, or give --label "" if every row is a landslide'
+            "Name the column that does with --label, or give --label= alone if every row is a landslide"
         )
     if mixed:
         text = f"every feature counts as a landslide; if column {mixed[0]!r} says otherwise, give --label"

@@ -9,8 +9,7 @@ import shapely
 from backanalysis.errors import InputError
 from backanalysis.files.rasters import Grid, is_raster, read_aligned
 from backanalysis.files.vectors import burn
-from backanalysis.susceptibility import fields
-from backanalysis.susceptibility import study as schema
+from backanalysis.susceptibility import fields, sources
 from backanalysis.susceptibility.factors import MAX_CATEGORIES, Factor, categorise, plain
 from backanalysis.susceptibility.features import Features, as_text, features_on
 from backanalysis.susceptibility.study import Study
@@ -22,39 +21,39 @@ _FARTHEST = 100
 _UNITS = {"distance": "m", "blast": "cm/s", "rainfall": "mm"}
 
 
-def build_layer(layer: schema.AnyLayer, study: Study, grid: Grid) -> tuple[Factor, np.ndarray]:
+def build_layer(layer: sources.AnyLayer, study: Study, grid: Grid) -> tuple[Factor, np.ndarray]:
     factor = Factor(layer.name, date=layer.date, unit=_UNITS.get(layer.kind, ""))
     match layer:
-        case schema.ConstantLayer():
+        case sources.ConstantLayer():
             return factor, np.full(grid.shape, layer.value, np.float32)
-        case schema.NdviLayer():
+        case sources.NdviLayer():
             red = read_aligned(study.path(layer.red), grid, layer.red_band)
             infrared = read_aligned(study.path(layer.near_infrared), grid, layer.near_infrared_band)
             return factor, (infrared - red) / np.where(infrared + red > 0, infrared + red, np.nan)
-        case schema.NumericLayer():
+        case sources.NumericLayer():
             return factor, _numeric(layer, study, grid)
-        case schema.CategoricalLayer():
+        case sources.CategoricalLayer():
             return _categorical(layer, factor, study, grid)
     features = features_near(layer, study, grid)
     match layer:
-        case schema.DistanceLayer():
+        case sources.DistanceLayer():
             lines = _of_length(_lines(layer, features), layer.min_length_m, layer.max_length_m or np.inf)
             if not len(lines):
                 raise InputError(f"{features.source}: no feature has the length that {layer.name!r} asks for")
             return factor, fields.distance_m(lines, grid)
-        case schema.BuffersLayer():
+        case sources.BuffersLayer():
             return _buffers(layer, factor, _lines(layer, features), grid)
-        case schema.BlastLayer():
+        case sources.BlastLayer():
             distance = np.maximum(fields.distance_m(features.geometries, grid), grid.cell_m / 2)
             return factor, sadovsky_cm_s(distance, layer.charge_kg, layer.k, layer.alpha)
-        case schema.PointsLayer():
+        case sources.PointsLayer():
             return factor, fields.on_grid(_interpolation(layer, features), grid)
-        case schema.RainLayer():
+        case sources.RainLayer():
             rain = fields.on_grid(fields.idw(*_seasonal_rain_mm(layer, features)), grid)
             return factor, erosivity(rain) if layer.kind == "erosivity" else rain
 
 
-def features_near(source: schema.Source, study: Study, grid: Grid) -> Features:
+def features_near(source: sources.Source, study: Study, grid: Grid) -> Features:
     features = features_on(grid, source, study)
     frame = shapely.box(*grid.bounds)
     if not shapely.dwithin(features.geometries, frame, _FARTHEST * np.sqrt(frame.area)).any():
@@ -80,7 +79,7 @@ def known_points(features: Features, column: str) -> tuple[np.ndarray, np.ndarra
     return features.xy[known], values[known]
 
 
-def _numeric(layer: schema.NumericLayer, study: Study, grid: Grid) -> np.ndarray:
+def _numeric(layer: sources.NumericLayer, study: Study, grid: Grid) -> np.ndarray:
     if layer.column is None:
         return read_aligned(study.path(layer.file), grid, layer.band)
     features = features_near(layer, study, grid)
@@ -88,7 +87,7 @@ def _numeric(layer: schema.NumericLayer, study: Study, grid: Grid) -> np.ndarray
 
 
 def _categorical(
-    layer: schema.CategoricalLayer, factor: Factor, study: Study, grid: Grid
+    layer: sources.CategoricalLayer, factor: Factor, study: Study, grid: Grid
 ) -> tuple[Factor, np.ndarray]:
     path = study.path(layer.file)
     if layer.column is not None:
@@ -120,7 +119,7 @@ def _paint(features: Features, values: np.ndarray, grid: Grid) -> np.ndarray:
     return painted
 
 
-def _lines(layer: schema.LinesLayer, features: Features) -> np.ndarray:
+def _lines(layer: sources.LinesLayer, features: Features) -> np.ndarray:
     if layer.contacts is None:
         return features.geometries
     kinds = np.array([*map(plain, features.texts(layer.contacts))])
@@ -141,7 +140,7 @@ def _of_length(lines: np.ndarray, low: float, high: float) -> np.ndarray:
 
 
 def _buffers(
-    layer: schema.BuffersLayer, factor: Factor, lines: np.ndarray, grid: Grid
+    layer: sources.BuffersLayer, factor: Factor, lines: np.ndarray, grid: Grid
 ) -> tuple[Factor, np.ndarray]:
     """Where belts overlap, the one of greatest weight holds."""
     classes = sorted(layer.belts, key=lambda belts: belts.min_length_m)
@@ -160,7 +159,7 @@ def _buffers(
     return replace(factor, categories=tuple(names), weights=tuple(weights)), codes
 
 
-def _interpolation(layer: schema.PointsLayer, features: Features) -> fields.Field:
+def _interpolation(layer: sources.PointsLayer, features: Features) -> fields.Field:
     points, values = known_points(features, layer.column)
     if layer.kind == "idw":
         return fields.idw(points, values)
@@ -170,7 +169,7 @@ def _interpolation(layer: schema.PointsLayer, features: Features) -> fields.Fiel
     return fields.kriging(points, values)
 
 
-def _seasonal_rain_mm(layer: schema.RainLayer, features: Features) -> tuple[np.ndarray, np.ndarray]:
+def _seasonal_rain_mm(layer: sources.RainLayer, features: Features) -> tuple[np.ndarray, np.ndarray]:
     """Each gauge's position, and its mean total over the season, from daily readings."""
     (x, y), days = features.xy.T, features.dates(layer.date_column)
     daily = pd.DataFrame({"x": x, "y": y, "day": days.normalize(), "mm": features.numbers(layer.column)})

@@ -10,8 +10,10 @@ import numpy as np
 from scipy.special import expit
 
 from backanalysis.errors import InputError
+from backanalysis.files.settings import validate
 from backanalysis.learn.validation import Predictor
 from backanalysis.susceptibility import trees
+from backanalysis.susceptibility.extra_trees import ExtraTrees
 
 # Below this many rows, a library's own prediction is quicker than converting its trees.
 _WORTH_CONVERTING = 2000
@@ -56,12 +58,7 @@ KINDS = {
         _BAGGED,
         trees.from_sklearn,
     ),
-    "extra-trees": Kind(
-        "sklearn.ensemble.ExtraTreesClassifier",
-        {"n_estimators": 120, "min_samples_leaf": 5, "max_features": 0.5},
-        _BAGGED,
-        trees.from_sklearn,
-    ),
+    "extra-trees": Kind("", {"n_estimators": 120, "min_samples_leaf": 5, "max_features": 0.5}, _BAGGED),
     "lightgbm": Kind(
         "lightgbm.LGBMClassifier",
         _GENTLE
@@ -103,6 +100,11 @@ class Ensemble:
 
 def check_settings(name: str, settings: Mapping[str, Any], source: str) -> None:
     kind = KINDS[name]
+    if not isinstance(settings.get("n_estimators", 1), int):
+        raise InputError(f"{source}: {name}: n_estimators must be a whole number")
+    if name == "extra-trees":
+        validate(ExtraTrees, kind.defaults | dict(settings), source, "models.settings")
+        return
     own = set(_estimator(name, {}, 0).get_params()) if kind.estimator and settings else set()
     known = sorted(set(kind.space) | (own & _ALSO_SETTABLE))
     for key in settings.keys() - known:
@@ -119,13 +121,13 @@ def fit_learner(
 ) -> Predictor:
     """The classes weigh the same, so 0.5 divides them. `most_trees` keeps a forest for comparing small."""
     if name == "frequency-ratio":
-        # The index itself, squeezed between 0 and 1 about the middle of the two classes.
-        index = matrix.sum(axis=1)
-        middle, spread = (index[label].mean() + index[~label].mean()) / 2, index.std() or 1.0
-        return lambda rows: expit((rows.sum(axis=1) - middle) / spread)
-    estimator = _estimator(name, settings, seed)
+        return _ratio_index(matrix, label)
+    chosen = KINDS[name].defaults | dict(settings)
     if most_trees and name in ("forest", "extra-trees"):
-        estimator.n_estimators = min(estimator.n_estimators, most_trees)
+        chosen["n_estimators"] = min(chosen["n_estimators"], most_trees)
+    if name == "extra-trees":
+        return ExtraTrees(**chosen).grow(matrix, label, seed)
+    estimator = _estimator(name, chosen, seed)
     scaled = _scaler(matrix, name == "rank-logistic") if KINDS[name].convert is None else np.asarray
     weights = (len(label) / 2 / np.bincount(label))[label.astype(int)]
     try:
@@ -157,8 +159,15 @@ def out_of_bag_error(forest: Any, matrix: np.ndarray, label: np.ndarray) -> np.n
 
 def _estimator(name: str, settings: Mapping[str, Any], seed: int) -> Any:
     module, _, title = KINDS[name].estimator.rpartition(".")
-    estimator = getattr(import_module(module), title)(**KINDS[name].defaults | dict(settings))
+    estimator = getattr(import_module(module), title)(**settings)
     return estimator.set_params(random_state=seed) if "random_state" in estimator.get_params() else estimator
+
+
+def _ratio_index(matrix: np.ndarray, label: np.ndarray) -> Predictor:
+    """The sum of the ratios, squeezed between 0 and 1 about the middle of the two classes."""
+    index = matrix.sum(axis=1)
+    middle, spread = (index[label].mean() + index[~label].mean()) / 2, index.std() or 1.0
+    return lambda rows: expit((rows.sum(axis=1) - middle) / spread)
 
 
 def _scaler(matrix: np.ndarray, by_rank: bool) -> Predictor:

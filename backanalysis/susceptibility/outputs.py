@@ -15,7 +15,7 @@ from backanalysis.susceptibility import insar as radar
 from backanalysis.susceptibility import summary, zones
 from backanalysis.susceptibility.analysis import Analysis
 from backanalysis.susceptibility.factors import FactorStack
-from backanalysis.susceptibility.study import Insar
+from backanalysis.susceptibility.sources import Insar
 
 SCORE_STYLE = Ramp("relative susceptibility")
 EXTRAPOLATION_STYLE = Classes(

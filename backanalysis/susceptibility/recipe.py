@@ -24,6 +24,8 @@ LEAST_WEIGHT = 0.05
 LEAST_WRAPPER_GAIN = 0.005
 # Forests that are only compared are small. The wrapper compares hundreds, each on a few factors.
 TRIAL_TREES, WRAPPER_TREES = 40, 12
+# Likewise, LightGBM as it comes is weighed in the blend by a model that goes as far in a third of the steps.
+_TRIAL_SETTINGS = {"lightgbm": {"n_estimators": 67, "learning_rate": 0.15}}
 
 Judge = Callable[[Mapping[str, Any]], float]
 
@@ -54,8 +56,11 @@ class Fitted:
         )
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        blend = sum(weight * self.members[title](values) for title, weight in self.weights.items())
-        return np.clip(blend, 0, 1).astype(np.float32)
+        return self.blend({title: self.members[title](values) for title in self.weights})
+
+    def blend(self, scores: Mapping[str, np.ndarray]) -> np.ndarray:
+        total = sum(weight * scores[title] for title, weight in self.weights.items())
+        return np.clip(total, 0, 1).astype(np.float32)
 
 
 def fit(samples: Samples, settings: Settings, step: str = "") -> Fitted:
@@ -72,7 +77,8 @@ def fit(samples: Samples, settings: Settings, step: str = "") -> Fitted:
         prepared = prepare(samples, model, settings.seed, factors)
         compared = len(candidates) > 1 or model.tuning != "none"
         judge = _judge(samples, splits if compared else [], model, settings, factors, TRIAL_TREES)
-        versions = {title: (dict(model.settings), judge(model.settings))}
+        trial = _TRIAL_SETTINGS.get(model.name, {}) if model.tuning == "none" else {}
+        versions = {title: (dict(model.settings), judge(model.settings or trial))}
         if model.tuning != "none":
             versions[f"{title}, tuned"] = max(
                 versions[title], _tune(judge, model, settings), key=lambda v: v[1]

@@ -42,13 +42,18 @@ class Explainer:
         turn[:, self.factors] = rng.permuted(np.tile(np.arange(count), (len(background), 1)), axis=1)
         # Every second order is the reverse of the one before, which cancels most of the sampling error.
         turn[1::2, self.factors] = count - 1 - turn[: len(turn) - 1 : 2, self.factors]
-        taken = turn[:, None, :] < np.arange(count + 1)[:, None]
+        taken = turn[:, None, :] < np.arange(1, count)[:, None]
+        starts, ends = self.score(background), self.score(rows)
 
         def explain(chunk: np.ndarray) -> np.ndarray:
-            steps = np.diff(self._mixed(chunk, background, taken), axis=1, append=np.nan)
-            return np.nan_to_num(np.take_along_axis(steps, turn[:, :, None], axis=1)).mean(axis=0).T
+            path = np.zeros((len(background), count + 2, len(chunk)))
+            # The end stands twice, so that a factor with no turn gets a step of nothing.
+            path[:, 0], path[:, count:] = starts[:, None], ends[chunk]
+            if count > 1:
+                path[:, 1:count] = self._mixed(rows[chunk], background, taken)
+            return np.take_along_axis(np.diff(path, axis=1), turn[:, :, None], axis=1).mean(axis=0).T
 
-        chunks = np.array_split(rows, -(-len(rows) * orders // _ROWS_AT_ONCE))
+        chunks = np.array_split(np.arange(len(rows)), -(-len(rows) * orders // _ROWS_AT_ONCE))
         return np.concatenate(each(step, explain, [chunk for chunk in chunks if len(chunk)]))
 
     def interactions(self, rows: np.ndarray, among: list[int]) -> dict[tuple[int, int], np.ndarray]:

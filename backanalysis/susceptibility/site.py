@@ -1,26 +1,25 @@
 """A study's inputs brought together: the factors, what is to be mapped, and the labelled samples."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
 import shapely
 
 from backanalysis.errors import InputError
-from backanalysis.events import Note, Progress, emit
+from backanalysis.events import Note, emit
 from backanalysis.files.rasters import Dem
 from backanalysis.files.vectors import outline
 from backanalysis.susceptibility import insar as radar
 from backanalysis.susceptibility import inventory as inventories
-from backanalysis.susceptibility.factors import MECHANICS, Factor, FactorStack
+from backanalysis.susceptibility.factors import Factor, FactorStack
 from backanalysis.susceptibility.features import features_on, read_features
-from backanalysis.susceptibility.inventory import Inventory, cells_of, read_inventory
-from backanalysis.susceptibility.layers import build_layer
+from backanalysis.susceptibility.inventory import Inventory, cells_of
 from backanalysis.susceptibility.samples import Samples, sample_cells
-from backanalysis.susceptibility.study import InventorySource, Source, Study, TableSource
-from backanalysis.susceptibility.terrain import GLOSSARY, Terrain
+from backanalysis.susceptibility.sources import InventorySource, Source, TableSource
+from backanalysis.susceptibility.study import Study
+from backanalysis.susceptibility.survey import LEAST_LANDSLIDES, Survey, TooFewSamples, require_landslides
+from backanalysis.susceptibility.terrain import Terrain
 from backanalysis.susceptibility.units import (
     Units,
     refuse_giveaways,
@@ -29,12 +28,6 @@ from backanalysis.susceptibility.units import (
     unit_ids,
     zonal_units,
 )
-
-LEAST_LANDSLIDES = 10
-
-
-class TooFewSamples(InputError):
-    """No model can be both fitted and tested."""
 
 
 @dataclass(frozen=True)
@@ -72,94 +65,6 @@ class Site:
         layer = np.full(self.dem.grid.size, nothing, values.dtype)
         layer[self.units.cells] = values[self.units.owners]
         return layer.reshape(self.dem.grid.shape)
-
-
-@dataclass(frozen=True)
-class Survey:
-    """The inventories, cut to the searched ground. They are read first, so that a bad one fails at once."""
-
-    inventory: Inventory
-    later: Inventory | None
-    searched: np.ndarray
-
-    @property
-    def inventories(self) -> list[Inventory]:
-        return [self.inventory, self.later] if self.later else [self.inventory]
-
-    def without(self, failures: list[shapely.Geometry], dem: Dem) -> "Survey":
-        """A failure that calibrated the mechanics would score them on what they were fitted to."""
-        near = shapely.buffer(shapely.union_all(failures), dem.grid.cell_m)
-        used, searched = shapely.intersects(self.inventory.landslides, near), self.searched.copy()
-        if used.any():
-            emit(Note(f"Landslides left out of learning and scoring, for the calibration: {used.sum()}"))
-        searched[cells_of(np.array([*failures, *self.inventory.landslides[used]], object), dem.grid)[1]] = (
-            False
-        )
-        later = self.later and self.later.only(~shapely.intersects(self.later.landslides, near))
-        return Survey(self.inventory.only(~used), later, searched)
-
-
-def read_survey(study: Study, source: InventorySource, dem: Dem) -> Survey:
-    area, later = study.settings.area, study.settings.later_inventory
-    searched = np.isfinite(dem.heights).ravel()
-    if area:
-        searched &= inventories.searched_cells(area, study, dem.grid).ravel()
-    inventory = _within(read_inventory(source, study, dem.grid), searched, dem)
-    if not area and not len(inventory.stable) and len(inventory) >= LEAST_LANDSLIDES:
-        hull = shapely.GeometryCollection(list(inventory.landslides)).convex_hull
-        if (share := hull.area / (searched.sum() * dem.grid.cell_m**2)) < 0.5:
-            text = f"The landslides span only {share:.0%} of the DEM, all of which counts as searched"
-            emit(Note(f"{text}. If it was not, outline the searched ground with --area.", warning=True))
-    return Survey(
-        inventory, _within(read_inventory(later, study, dem.grid), searched, dem) if later else None, searched
-    )
-
-
-def _within(inventory: Inventory, searched: np.ndarray, dem: Dem) -> Inventory:
-    owners, cells = cells_of(inventory.landslides, dem.grid)
-    inside = np.isin(np.arange(len(inventory)), owners[searched[cells]])
-    if not inside.any():
-        raise InputError(
-            f"{inventory.source}: none of its {len(inventory)} landslides lies on the searched part of "
-            "the DEM; check its coordinate system (crs = in a study file)"
-        )
-    if not inside.all():
-        text = f"{(~inside).sum()} of {len(inside)} landslides lie off the searched ground and are left out"
-        emit(Note(f"{inventory.source}: {text}", warning=True))
-    return inventory.only(inside)
-
-
-def build_stack(study: Study, dem: Dem, velocities: dict[str, np.ndarray], scratch: Path) -> FactorStack:
-    settings, stack = study.settings, FactorStack(dem.grid, scratch, study.source)
-    assert settings.dem is not None
-    total, ground = len(settings.dem.factors) + len(settings.layers), np.isfinite(dem.heights)
-
-    def add(factor: Factor, values: np.ndarray) -> None:
-        if not factor.circular and (gap := np.isnan(values)[ground].mean()) > 0.05:
-            text = f"{factor.name} has no value on {gap:.0%} of the DEM, where its typical value stands in"
-            emit(Note(text, warning=True))
-        stack.add(factor, values)
-
-    terrain = Terrain(dem.heights, dem.grid.cell_m)
-    for name in settings.dem.factors:
-        emit(Progress("Factors", len(stack.factors), total, name))
-        unit, meaning = GLOSSARY[name]
-        factor = Factor(name, circular=name == "aspect", date=settings.dem.date, unit=unit, meaning=meaning)
-        add(factor, getattr(terrain, name)())
-    for layer in settings.layers:
-        emit(Progress("Factors", len(stack.factors), total, layer.name))
-        add(*build_layer(layer, study, dem.grid))
-    emit(Progress("Factors", total, total))
-    for component, values in velocities.items():
-        add(Factor(component, date=settings.insar.date if settings.insar else None, unit="mm/yr"), values)
-    return stack
-
-
-def add_mechanics(
-    stack: FactorStack, layers: Iterable[tuple[str, np.ndarray]], meanings: dict[str, str]
-) -> None:
-    for name, values in layers:
-        stack.add(Factor(name, group=MECHANICS, meaning=meanings[name]), values)
 
 
 def grid_site(study: Study, dem: Dem, stack: FactorStack, survey: Survey, speed: np.ndarray | None) -> Site:
@@ -255,14 +160,6 @@ def _label_units(
 
 def _one_each(landslides: np.ndarray, elements: np.ndarray) -> np.ndarray:
     return elements[np.unique(landslides, return_index=True)[1]]
-
-
-def require_landslides(count: int, source: str) -> None:
-    if count < LEAST_LANDSLIDES:
-        raise TooFewSamples(
-            f"{source}: {count} separate landslides are too few to fit a model and test it; "
-            f"at least {LEAST_LANDSLIDES} are needed, and 50 or more are advisable"
-        )
 
 
 def _require_enough(samples: Samples, source: str) -> None:

@@ -32,7 +32,7 @@ GLOSSARY = {
     "ls": ("", "slope length and steepness"),
     "drainage_density": ("km/km²", f"channels within {FAR} cells"),
 }
-_SLOPE, _ASPECT, _PLAN, _PROFILE, _TOTAL = range(5)
+_GRADIENT, _EAST, _NORTH, _PLAN, _PROFILE, _TOTAL = range(6)
 _LEAST_GRADIENT = np.float32(1e-3)
 
 
@@ -46,26 +46,34 @@ class Terrain:
         return self.heights
 
     def slope(self) -> np.ndarray:
-        angle = np.arctan(self._gradient())
-        return np.degrees(angle, out=angle)
+        return self._slope
 
     def aspect(self) -> np.ndarray:
         """The dip direction, clockwise from grid north. Flat ground has none."""
-        return _derivative(self.heights, self.cell_m, _ASPECT)
+        east, north = self._derivative(_EAST), self._derivative(_NORTH)
+        flat = (east == 0) & (north == 0)
+        angle = np.arctan2(east, north, out=east)
+        angle *= np.float32(180 / np.pi)
+        angle += 180
+        angle[angle >= 360], angle[flat] = 0, np.nan
+        return angle
 
     def plan_curvature(self) -> np.ndarray:
         """Of the contour, in 1/m; positive on a spur."""
-        return _derivative(self.heights, self.cell_m, _PLAN)
+        return self._derivative(_PLAN)
 
     def profile_curvature(self) -> np.ndarray:
         """Down the slope, in 1/m; positive at a crest."""
-        return _derivative(self.heights, self.cell_m, _PROFILE)
+        return self._derivative(_PROFILE)
 
     def curvature(self) -> np.ndarray:
-        return _derivative(self.heights, self.cell_m, _TOTAL)
+        return self._derivative(_TOTAL)
 
     def relief(self) -> np.ndarray:
-        return _window_range(self.heights, NEAR)
+        relief = _over_window(np.fmax, self.heights, NEAR)
+        relief -= _over_window(np.fmin, self.heights, NEAR)
+        relief[np.isnan(self.heights)] = np.nan
+        return relief
 
     def roughness(self) -> np.ndarray:
         """Surface area over plan area."""
@@ -76,9 +84,13 @@ class Terrain:
         framed = np.pad(self.heights, 1, constant_values=np.nan)
         offsets = DOWN * framed.shape[1] + ACROSS
         least = self.cell_m * np.tan(np.radians(SLOPE_ENDS_BELOW_DEG))
-        height = _path_end(framed.ravel(), offsets, least, 1.0)
-        height -= _path_end(framed.ravel(), offsets, least, -1.0)
-        return height.reshape(framed.shape)[1:-1, 1:-1]
+        crest, toe = framed.copy(), framed.copy()
+        for ends, sign in ((crest, 1), (toe, -1)):
+            steps = np.zeros(framed.size, np.int32)
+            _steepest_steps(framed.ravel(), offsets, least, sign / LENGTH, steps)
+            _follow(steps, ends.ravel())
+        crest -= toe
+        return crest[1:-1, 1:-1]
 
     def position_near(self) -> np.ndarray:
         return self._above_surroundings(NEAR)
@@ -127,115 +139,130 @@ class Terrain:
     def _specific_area(self) -> np.ndarray:
         return Drainage(self.heights, self.cell_m).catchment_m2() / np.float32(self.cell_m)
 
+    @cached_property
+    def _slope(self) -> np.ndarray:
+        angle = np.arctan(self._gradient())
+        angle *= np.float32(180 / np.pi)
+        return angle
+
+    def _derivative(self, kind: int) -> np.ndarray:
+        result = np.empty(self.heights.shape, np.float32)
+        _derivative(np.pad(self.heights, 1, constant_values=np.nan), float(self.cell_m), kind, result)
+        return result
+
     def _gradient(self) -> np.ndarray:
-        return _derivative(self.heights, self.cell_m, _SLOPE)
+        return self._derivative(_GRADIENT)
 
     def _above_surroundings(self, radius: int) -> np.ndarray:
         return self.heights - window_mean(self.heights, radius)
 
 
-@njit(cache=True, inline="always")
-def _rises(z: np.ndarray, row: int, column: int, down: int, across: int) -> tuple[float, float]:
-    """The rise to a neighbour and to its opposite. One that is missing continues the other's line."""
-    ahead = behind = np.nan
-    if 0 <= row + down < z.shape[0] and 0 <= column + across < z.shape[1]:
-        ahead = z[row + down, column + across] - z[row, column]
-    if 0 <= row - down < z.shape[0] and 0 <= column - across < z.shape[1]:
-        behind = z[row - down, column - across] - z[row, column]
-    if np.isnan(ahead):
-        return (0.0, 0.0) if np.isnan(behind) else (-behind, behind)
-    return ahead, -ahead if np.isnan(behind) else behind
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def _derivative(z: np.ndarray, cell: float, kind: int) -> np.ndarray:
-    """Zevenbergen and Thorne's surface through nine cells; p, q, r, s and t are Monge's letters."""
-    result = np.empty(z.shape, np.float32)
-    for row in range(z.shape[0]):
-        for column in range(z.shape[1]):
-            east, west = _rises(z, row, column, 0, 1)
-            north, south = _rises(z, row, column, -1, 0)
-            p, q = (east - west) * (0.5 / cell), (north - south) * (0.5 / cell)
-            r, t = (east + west) * (1 / cell**2), (north + south) * (1 / cell**2)
-            steep = p * p + q * q
-            if np.isnan(z[row, column]):
-                value = np.nan
-            elif kind == _SLOPE:
-                value = np.sqrt(steep)
-            elif kind == _TOTAL:
-                value = -(r + t)
-            elif kind == _ASPECT:
-                value = (180 + np.degrees(np.arctan2(p, q))) % 360 if steep else np.nan
-            elif steep == 0:
-                value = 0.0
-            else:
-                north_east, south_west = _rises(z, row, column, -1, 1)
-                north_west, south_east = _rises(z, row, column, -1, -1)
-                s = (north_east + south_west - north_west - south_east) * (0.25 / cell**2)
-                if kind == _PLAN:
-                    value = -(t * p * p + r * q * q - 2 * s * p * q) / (steep * np.sqrt(steep))
-                else:
-                    value = -(r * p * p + t * q * q + 2 * s * p * q) / (steep * np.sqrt(1 + steep) ** 3)
-            result[row, column] = value
+def window_mean(values: np.ndarray, radius: int) -> np.ndarray:
+    """The mean of the known cells in a square window."""
+    result = np.empty(values.shape, np.float32)
+    _running_means(values, radius, np.zeros((2, values.shape[1] + 2 * radius + 1)), result)
     return result
 
 
+def _over_window(extreme: np.ufunc, values: np.ndarray, radius: int) -> np.ndarray:
+    for _ in range(2):
+        result = values.copy(order="K")
+        for shift in range(1, radius + 1):
+            extreme(result[shift:], values[:-shift], out=result[shift:])
+            extreme(result[:-shift], values[shift:], out=result[:-shift])
+        values = result.T
+    return values
+
+
+@njit(cache=True, nogil=True)
+def _rises(ahead: float, here: float, behind: float) -> tuple[float, float]:
+    """The rise to a neighbour and to its opposite. One that is missing continues the other's line."""
+    one, other = float(ahead - here), float(behind - here)
+    one = -other if np.isnan(one) else one
+    one = 0.0 if np.isnan(one) else one
+    return one, -one if np.isnan(other) else other
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
-def window_mean(values: np.ndarray, radius: int) -> np.ndarray:
-    """The mean of the known cells in a square window, by running sums."""
-    rows, columns = values.shape
-    result = np.empty(values.shape, np.float32)
-    sums, counts = np.zeros(columns + 2 * radius + 1), np.zeros(columns + 2 * radius + 1)
+def _derivative(framed: np.ndarray, cell: float, kind: int, result: np.ndarray) -> None:
+    """Zevenbergen and Thorne's surface through nine cells; p, q, r, s and t are Monge's letters."""
+    for row in range(result.shape[0]):
+        above, level, below, values = framed[row], framed[row + 1], framed[row + 2], result[row]
+        for at in range(len(values)):
+            here = level[at + 1]
+            east, west = _rises(level[at + 2], here, level[at])
+            north, south = _rises(above[at + 1], here, below[at + 1])
+            north_east, south_west = _rises(above[at + 2], here, below[at])
+            north_west, south_east = _rises(above[at], here, below[at + 2])
+            p, q = (east - west) * (0.5 / cell), (north - south) * (0.5 / cell)
+            r, t = (east + west) * (1 / cell**2), (north + south) * (1 / cell**2)
+            s = (north_east + south_west - north_west - south_east) * (0.25 / cell**2)
+            steep = p * p + q * q
+            if kind == _GRADIENT:
+                value = np.sqrt(steep)
+            elif kind == _EAST:
+                value = p
+            elif kind == _NORTH:
+                value = q
+            elif kind == _TOTAL:
+                value = -(r + t)
+            elif steep == 0:
+                value = 0.0
+            elif kind == _PLAN:
+                value = -(t * p * p + r * q * q - 2 * s * p * q) / (steep * np.sqrt(steep))
+            else:
+                value = -(r * p * p + t * q * q + 2 * s * p * q) / (steep * (1 + steep) * np.sqrt(1 + steep))
+            values[at] = np.nan if np.isnan(here) else value
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _running_means(values: np.ndarray, radius: int, totals: np.ndarray, result: np.ndarray) -> None:
+    """`totals` holds each column's sum and count over the window's rows, with a margin on each side."""
+    (rows, columns), sums, counts = values.shape, totals[0], totals[1]
     for row in range(-radius, rows):
         for other, sign in ((row + radius, 1.0), (row - radius - 1, -1.0)):
             if 0 <= other < rows:
+                line, summed, counted = values[other], sums[radius + 1 :], counts[radius + 1 :]
                 for column in range(columns):
-                    if not np.isnan(values[other, column]):
-                        sums[column + radius + 1] += sign * values[other, column]
-                        counts[column + radius + 1] += sign
+                    known = not np.isnan(line[column])
+                    summed[column] += sign * line[column] if known else 0.0
+                    counted[column] += sign if known else 0.0
         if row >= 0:
-            total, count = sums[: 2 * radius + 1].sum(), counts[: 2 * radius + 1].sum()
+            total = count = 0.0
+            for column in range(2 * radius + 1):
+                total, count = total + sums[column], count + counts[column]
             for column in range(columns):
                 total += sums[column + 2 * radius + 1] - sums[column]
                 count += counts[column + 2 * radius + 1] - counts[column]
                 result[row, column] = total / count
-    return result
 
 
 @njit(cache=True, nogil=True)
-def _window_range(z: np.ndarray, radius: int) -> np.ndarray:
-    rows, columns = z.shape
-    result = np.empty(z.shape, np.float32)
-    for row in range(rows):
-        low, high = z[row].copy(), z[row].copy()
-        for other in range(max(row - radius, 0), min(row + radius + 1, rows)):
-            for shift in range(-radius, radius + 1):
-                start, stop = max(-shift, 0), min(columns - shift, columns)
-                lows, highs, seen = low[start:stop], high[start:stop], z[other, start + shift : stop + shift]
-                for at in range(len(seen)):
-                    lows[at] = seen[at] if seen[at] < lows[at] else lows[at]
-                    highs[at] = seen[at] if seen[at] > highs[at] else highs[at]
-        result[row] = high - low
-    return result
+def _steepest_steps(
+    z: np.ndarray, offsets: np.ndarray, least_rise: float, per_length: np.ndarray, steps: np.ndarray
+) -> None:
+    """The offset to each cell's steepest neighbour, if steep enough; downward if `per_length` is negative."""
+    margin, best = offsets.max(), np.empty(1024)
+    for first in range(margin, z.size - margin, len(best)):
+        here, chosen = z[first : min(first + len(best), z.size - margin)], steps[first:]
+        best[:] = least_rise
+        for direction in range(8):
+            offset, scale = np.int32(offsets[direction]), per_length[direction]
+            there = z[first + offset :]
+            for at in range(len(here)):
+                rise, most, step = (there[at] - here[at]) * scale, best[at], chosen[at]
+                best[at], chosen[at] = (rise, offset) if rise > most else (most, step)
 
 
 @njit(cache=True, nogil=True)
-def _path_end(z: np.ndarray, offsets: np.ndarray, least_rise: float, sign: float) -> np.ndarray:
-    """The height at which the steepest path up (sign 1) or down (-1) from each cell flattens out."""
-    end, path, per_length = np.full(z.size, np.nan, np.float32), np.empty(z.size, np.int32), sign / LENGTH
-    for start in range(z.size):
-        cell, steps = start, 0
-        while np.isnan(end[cell]) and not np.isnan(z[cell]):
-            path[steps] = cell
-            steps += 1
-            best, onward = least_rise, cell
-            for direction in range(8):
-                rise = (z[cell + offsets[direction]] - z[cell]) * per_length[direction]
-                if rise > best:
-                    best, onward = rise, cell + offsets[direction]
-            if onward == cell:
-                end[cell] = z[cell]
-            cell = onward
-        for step in range(steps):
-            end[path[step]] = end[cell]
-    return end
+def _follow(steps: np.ndarray, heights: np.ndarray) -> None:
+    """Gives each cell the height at the end of its path. A cell that has it becomes an end itself."""
+    for start in range(len(steps)):
+        end = start
+        while steps[end]:
+            end += steps[end]
+        cell = start
+        while cell != end:
+            step = steps[cell]
+            heights[cell], steps[cell] = heights[end], 0
+            cell += step

@@ -10,7 +10,7 @@ from numba import njit
 
 _BLOCK, _SHORT_BLOCK = 4096, 256
 _SMALL_TREE = 64
-_LEFT, _RIGHT, _FEATURE, _THRESHOLD, _VALUE, _GAIN, _COVER = range(7)
+LEFT, RIGHT, FEATURE, THRESHOLD, VALUE, GAIN, COVER = range(7)
 
 
 @dataclass(frozen=True)
@@ -24,13 +24,21 @@ class Trees:
     cover: np.ndarray
 
     def __call__(self, matrix: np.ndarray) -> np.ndarray:
-        kernel = _by_selection if len(self.links) < _SMALL_TREE * len(self.roots) else _by_partition
-        return kernel(np.ascontiguousarray(matrix.T, np.float32), self.roots, self.links, self.numbers)
+        columns, total = np.ascontiguousarray(matrix.T, np.float32), np.zeros(len(matrix), np.float32)
+        bounds = np.append(self.roots, len(self.links))
+        largest, small = np.diff(bounds).max(), len(self.links) < _SMALL_TREE * len(self.roots)
+        if small:
+            block, values = (np.zeros((rows, _SHORT_BLOCK), np.float32) for rows in (len(columns), largest))
+            _by_selection(columns, bounds, self.links, self.numbers, block, values, total)
+        else:
+            lists, pending = np.empty((2, _BLOCK), np.uint16), np.empty((largest + 1, 4), np.uint64)
+            _by_partition(columns, self.roots, self.links, self.numbers, lists, pending, total)
+        return total
 
     def importance(self, columns: int) -> dict[str, np.ndarray]:
         """As XGBoost defines them: how many splits use each column, and their mean gain and cover."""
-        split = self.links[:, _LEFT] >= 0
-        feature = self.links[split, _FEATURE]
+        split = self.links[:, LEFT] >= 0
+        feature = self.links[split, FEATURE]
         weight = np.bincount(feature, minlength=columns)
         gain, cover = (np.bincount(feature, of[split], columns) for of in (self.gain, self.cover))
         return {
@@ -49,7 +57,7 @@ def from_sklearn(estimator: Any) -> Trees:
         gain = disorder - disorder[left] - disorder[right]
         return np.column_stack([left, right, tree.feature, tree.threshold, value, gain, weight])
 
-    return _joined(nodes(member.tree_) for member in members)
+    return joined(nodes(member.tree_) for member in members)
 
 
 def from_lightgbm(estimator: Any) -> Trees:
@@ -70,7 +78,7 @@ def from_lightgbm(estimator: Any) -> Trees:
                 rows.append((-1, -1, 0, 0, node["leaf_value"], 0, 0))
         return np.array(rows, float)
 
-    return _joined(nodes(tree["tree_structure"]) for tree in estimator.booster_.dump_model()["tree_info"])
+    return joined(nodes(tree["tree_structure"]) for tree in estimator.booster_.dump_model()["tree_info"])
 
 
 def from_xgboost(estimator: Any) -> Trees:
@@ -84,87 +92,100 @@ def from_xgboost(estimator: Any) -> Trees:
         return np.column_stack([*links, below, number, tree["loss_changes"], tree["sum_hessian"]])
 
     model = json.loads(estimator.get_booster().save_raw("json"))["learner"]["gradient_booster"]["model"]
-    return _joined(nodes(tree) for tree in model["trees"])
+    return joined(nodes(tree) for tree in model["trees"])
 
 
-def _joined(trees: Iterable[np.ndarray]) -> Trees:
+def joined(trees: Iterable[np.ndarray]) -> Trees:
     tables = list(trees)
     sizes = [len(table) for table in tables]
     roots, table = np.cumsum([0, *sizes[:-1]]), np.concatenate(tables)
-    leaf = table[:, _LEFT] < 0
+    leaf = table[:, LEFT] < 0
     table[~leaf, :2] += np.repeat(roots, sizes)[~leaf, None]
     # Rounding a threshold down to float32 leaves every float32 value on the side that it was.
-    threshold = table[:, _THRESHOLD].astype(np.float32)
-    threshold = np.where(threshold > table[:, _THRESHOLD], np.nextafter(threshold, -np.inf), threshold)
-    numbers = np.where(leaf, table[:, _VALUE], threshold).astype(np.float32)
-    return Trees(roots, table[:, :3].astype(np.int32), numbers, table[:, _GAIN], table[:, _COVER])
+    threshold = table[:, THRESHOLD].astype(np.float32)
+    threshold = np.where(threshold > table[:, THRESHOLD], np.nextafter(threshold, -np.inf), threshold)
+    numbers = np.where(leaf, table[:, VALUE], threshold).astype(np.float32)
+    return Trees(roots, table[:, :3].astype(np.int32), numbers, table[:, GAIN], table[:, COVER])
 
 
 @njit(cache=True, nogil=True)
 def _by_partition(
-    columns: np.ndarray, roots: np.ndarray, links: np.ndarray, numbers: np.ndarray
-) -> np.ndarray:
+    columns: np.ndarray,
+    roots: np.ndarray,
+    links: np.ndarray,
+    numbers: np.ndarray,
+    lists: np.ndarray,
+    pending: np.ndarray,
+    total: np.ndarray,
+) -> None:
     """Each node splits its list of rows in two without branching.
 
     Walking rows down the tree one by one loses most of its time to branches that cannot be predicted.
     Unsigned indices spare the check for negative ones.
     """
-    total = np.zeros(columns.shape[1], np.float32)
-    lists, pending = np.empty((2, _BLOCK), np.uint16), np.empty((len(links) + 1, 4), np.uint64)
-    everyone, one = np.arange(_BLOCK).astype(np.uint16), np.uint64(1)
+
+    def wait(place: int, node: int, start: int, stop: int, side: int) -> int:
+        pending[place, 0], pending[place, 1], pending[place, 2], pending[place, 3] = node, start, stop, side
+        return place + (start < stop)
+
+    one = np.uint64(1)
     for first in range(0, len(total), _BLOCK):
-        sums, block = total[first : first + _BLOCK], columns[:, first : first + _BLOCK].copy()
+        sums, offset = total[first : first + _BLOCK], np.uint64(first)
         for root in roots:
-            for at in range(_BLOCK):
-                lists[0, at] = everyone[at]
-            pending[0], waiting = (root, 0, len(sums), 0), 1
+            for at in range(len(sums)):
+                lists[0, at] = at
+            waiting = wait(0, root, 0, len(sums), 0)
             while waiting:
                 waiting -= 1
                 node, here = pending[waiting, 0], pending[waiting, 3]
                 start, stop = pending[waiting, 1], pending[waiting, 2]
-                number, feature, there = numbers[node], np.uint64(links[node, _FEATURE]), one - here
-                if links[node, _LEFT] < 0:
+                number, feature, there = numbers[node], np.uint64(links[node, FEATURE]), one - here
+                if links[node, LEFT] < 0:
                     for at in range(start, stop):
                         sums[lists[here, at]] += number
                     continue
                 low, high = start, stop - one
                 for at in range(start, stop):
                     row = lists[here, at]
-                    left = np.uint64(block[feature, row] <= number)
+                    left = np.uint64(columns[feature, offset + row] <= number)
                     lists[there, low] = lists[there, high] = row
                     low += left
                     high += left - one
-                if low < stop:
-                    pending[waiting] = np.uint64(links[node, _RIGHT]), low, stop, there
-                    waiting += 1
-                if low > start:
-                    pending[waiting] = np.uint64(links[node, _LEFT]), start, low, there
-                    waiting += 1
-    return total
+                waiting = wait(waiting, links[node, RIGHT], low, stop, there)
+                waiting = wait(waiting, links[node, LEFT], start, low, there)
 
 
 @njit(cache=True, nogil=True)
 def _by_selection(
-    columns: np.ndarray, roots: np.ndarray, links: np.ndarray, numbers: np.ndarray
-) -> np.ndarray:
+    columns: np.ndarray,
+    bounds: np.ndarray,
+    links: np.ndarray,
+    numbers: np.ndarray,
+    block: np.ndarray,
+    values: np.ndarray,
+    total: np.ndarray,
+) -> None:
     """For small trees: from the leaves up, each node picks a child's value for many rows at a time."""
-    total, ends = np.zeros(columns.shape[1], np.float32), np.append(roots[1:], len(links))
-    values = np.empty(((ends - roots).max(), _SHORT_BLOCK), np.float32)
-    block = np.zeros((len(columns), _SHORT_BLOCK), np.float32)
     for first in range(0, len(total), _SHORT_BLOCK):
         sums = total[first : first + _SHORT_BLOCK]
-        block[:, : len(sums)] = columns[:, first : first + _SHORT_BLOCK]
-        for tree, root in enumerate(roots):
-            for node in range(ends[tree] - 1, root - 1, -1):
-                number, value = numbers[node], values[node - root]
-                if links[node, _LEFT] < 0:
-                    value[:] = number
-                    continue
-                left, right = values[links[node, _LEFT] - root], values[links[node, _RIGHT] - root]
-                tested = block[links[node, _FEATURE]]
-                for row in range(len(value)):
-                    low, high = left[row], right[row]
-                    value[row] = low if tested[row] <= number else high
+        for feature in range(len(columns)):
+            given = columns[feature, first:]
             for row in range(len(sums)):
-                sums[row] += values[0, row]
-    return total
+                block[feature, row] = given[row]
+        for tree in range(len(bounds) - 1):
+            root = bounds[tree]
+            for node in range(bounds[tree + 1] - 1, root - 1, -1):
+                left, right, feature = links[node, LEFT], links[node, RIGHT], links[node, FEATURE]
+                if left < 0:
+                    continue
+                number, low, high = numbers[node], numbers[left], numbers[right]
+                left_splits, right_splits = links[left, LEFT] >= 0, links[right, LEFT] >= 0
+                # Unsigned, or each index is checked for a negative value.
+                here, one, other = np.uint64(node - root), np.uint64(left - root), np.uint64(right - root)
+                for row in range(block.shape[1]):
+                    below = values[one, row] if left_splits else low
+                    above = values[other, row] if right_splits else high
+                    values[here, row] = below if block[np.uint64(feature), row] <= number else above
+            splits, leaf = links[root, LEFT] >= 0, numbers[root]
+            for row in range(len(sums)):
+                sums[row] += values[0, row] if splits else leaf

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import geopandas as gpd
 import numpy as np
@@ -18,12 +19,15 @@ from backanalysis.susceptibility.factors import Factor, FactorStack, categorise
 from backanalysis.susceptibility.features import Features
 from backanalysis.susceptibility.inventory import cells_of
 from backanalysis.susceptibility.samples import Samples, at_most, joined
-from backanalysis.susceptibility.study import TableSource, UnitSettings
+from backanalysis.susceptibility.sources import TableSource
+from backanalysis.susceptibility.study import UnitSettings
 
 DEFAULT_UNIT_CELLS = 150
 # A landslide marks a unit when they share this much of the area of either.
 LEAST_OVERLAP = 0.1
-_ID_NAME = re.compile(r"^(f|o|object)?id$|_id$|^index$|^unnamed|^column \d+$", re.IGNORECASE)
+_NO_FACTOR = re.compile(
+    r"^((f|o|object)?id|index|column \d+|name|notes?|remarks?|comments?)$|_id$|^unnamed", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -41,11 +45,11 @@ class Units:
     def __len__(self) -> int:
         return len(self.ids)
 
-    @property
+    @cached_property
     def xy(self) -> np.ndarray:
         return self.shapes.representative_point().get_coordinates().to_numpy()
 
-    @property
+    @cached_property
     def area_m2(self) -> np.ndarray:
         return shapely.area(np.asarray(self.shapes.values))
 
@@ -138,7 +142,7 @@ def unit_ids(features: Features, column: str | None) -> np.ndarray:
 def table_units(features: Features, source: TableSource, label_column: str | None) -> Units:
     if source.factors is None:
         taken = {label_column, source.id and features.column(source.id)}
-        names = [name for name in features.columns if name not in taken and not _ID_NAME.search(name)]
+        names = [name for name in features.columns if name not in taken and not _NO_FACTOR.search(name)]
         emit(Note(f"{features.source}: the factors are {', '.join(names)}"))
     else:
         names = [features.column(name) for name in dict.fromkeys((*source.factors, *source.categorical))]
@@ -166,14 +170,17 @@ def _table_factor(
         categories, codes = categorise(texts, f"{features.source}, column {name!r}")
         return Factor(name, categories), codes
     values = features.numbers(name)
-    # GIS programs write -1 for the aspect of flat ground, and -9999 for no data.
-    unknown = ~np.isfinite(values) | (values == -9999) | (np.abs(values) > 1e30) | (circular & (values == -1))
+    unknown = circular & (values == -1)  # How GIS programs write the aspect of flat ground.
     return Factor(name, circular=circular), np.where(unknown, np.nan, values % 360 if circular else values)
 
 
 def refuse_giveaways(samples: Samples, source: str) -> None:
     """A table often keeps a column made from the inventory, such as a count of landslides."""
     for factor, values in zip(samples.factors, np.nan_to_num(samples.values.T, nan=-np.inf), strict=True):
+        if 0 < len(factor.categories) < len(samples) / 10:
+            # Classes have no order, so each stands for its share of landslides.
+            kind = np.unique(values, return_inverse=True)[1]
+            values = (np.bincount(kind, samples.label) / np.bincount(kind))[kind]
         if abs(scores.auc(samples.label, values) - 0.5) > 0.495:
             raise InputError(
                 f"{source}: column {factor.name!r} gives the label away; remove it, or list the factors "

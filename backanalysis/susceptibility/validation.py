@@ -89,7 +89,7 @@ def validate(
     def run(split: Split) -> tuple[np.ndarray, dict[str, np.ndarray], np.ndarray]:
         fitted, test = fit(samples[split.train], settings), samples[split.test]
         members = {title: member(test.values) for title, member in fitted.members.items()}
-        predicted = fitted(test.values)
+        predicted = fitted.blend(members)
         losses = _permutation_losses(fitted, test, predicted, settings.seed) if explained else np.empty(0)
         return predicted, members, losses
 

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
+from hypothesis import given
+from hypothesis import strategies as st
 from rasterio.crs import CRS
 from rasterio.transform import Affine
 from rasterio.warp import Resampling, transform_bounds
@@ -15,8 +17,11 @@ from scipy.stats import spearmanr
 import backanalysis
 from backanalysis.errors import InputError
 from backanalysis.files import vectors
-from backanalysis.files.rasters import Grid, read_aligned, read_dem, regrid
+from backanalysis.files.rasters import Grid, read_aligned, read_dem, read_grid, regrid
+from backanalysis.susceptibility.features import read_features
 from backanalysis.susceptibility.inventory import cells_of, read_inventory
+from backanalysis.susceptibility.layers import known_points
+from backanalysis.susceptibility.sources import Source
 from backanalysis.susceptibility.terrain import Terrain
 from tests.maps import sites
 from tests.maps.sites import NORTH, WEST
@@ -143,6 +148,7 @@ def test_a_dormant_landslide_is_not_taken_for_stable_ground(site):
         ("", {"inventory": "unplaced.csv"}, "unplaced.csv: no coordinates"),
         ("", {"inventory": "huddled.csv"}, "spatial folds have landslides"),
         ('area = "slides.gpkg"', {}, "must be a polygon"),
+        ("", {"dem": "study.toml"}, "study.toml: cannot be read as a raster"),
         ("sed = 2", {}, "sed: unknown key; did you mean seed"),
         ('units.kind = "deformation"', {}, r"needs an \[insar\] table"),
         ('layers = [{ name = "../up", kind = "constant", value = 1 }]', {}, r"layers\[1\].*name"),
@@ -204,3 +210,79 @@ def test_the_searched_area_bounds_the_samples_and_not_the_map(site, warnings):
 def test_the_command_line_ends_bad_input_with_code_two(cli, tmp_path):
     done = cli("map", "--dem", tmp_path / "absent.tif", "--inventory", "slides.gpkg", "--out", tmp_path)
     assert done.returncode == 2 and "no such file" in done.stderr
+
+
+@pytest.mark.parametrize("mark", [0, -999, 9999])
+def test_a_border_filled_with_a_mark_is_no_cliff_but_a_shore_is_ground(tmp_path, mark):
+    bordered = np.pad(HEIGHTS[2:-2, 2:-2], 2, constant_values=mark)
+    assert np.isnan(read_dem(sites.write_raster(tmp_path / "a.tif", bordered, GRID)).heights).sum() == 624
+    shore = np.maximum(HEIGHTS - 500, 0) + mark
+    assert np.isfinite(read_dem(sites.write_raster(tmp_path / "b.tif", shore, GRID)).heights).all()
+
+
+@pytest.mark.parametrize(("crs", "unit"), [(None, "ft"), ('LOCAL_CS["pit",UNIT["foot",0.3048]]', None)])
+def test_a_mine_grid_in_feet_is_not_flattened(tmp_path, crs, unit):
+    with pytest.raises(InputError, match="is not in metres"):
+        read_dem(sites.write_raster(tmp_path / "dem.tif", HEIGHTS, replace(GRID, crs=crs)), unit)
+
+
+def test_heights_in_centimetres_are_not_taken_for_metres(site):
+    with rasterio.open(site / "dem.tif", "r+") as file:
+        file.units = ["cm"]
+    with pytest.raises(InputError, match="heights are in 'cm'"):
+        read_dem(site / "dem.tif")
+
+
+def test_a_no_data_mark_in_a_layer_or_among_points_is_no_value(site):
+    layer = sites.write_raster(site / "layer.tif", np.where(np.eye(80), -9999.0, 1), GRID)
+    assert np.nanmin(read_aligned(layer, GRID)) == 1
+    points = sites.write_csv(site / "track.csv", x=X[:2], y=Y[:2], velocity=[3, -9999])
+    assert known_points(read_features(points, Source(file=""), None), "velocity")[1].tolist() == [3]
+
+
+def test_a_fine_raster_of_one_corner_loses_no_small_landslide(site):
+    marked = np.zeros((40, 40), np.uint8)
+    marked[[1, 21], [1, 31]] = 1
+    sites.write_raster(site / "fine.tif", marked, sites.grid(40, 40, cell=1.0))
+    assert landslide_cells(site, "fine.tif") == {0, 2 * 80 + 3}
+
+
+def test_stable_points_under_an_unknown_name_are_not_learnt_as_landslides(site):
+    sites.write_vector(site / "samples.gpkg", gpd.points_from_xy(X, Y), observed=[0, 1] * 30)
+    with pytest.raises(InputError, match="does column 'observed' tell"):
+        landslide_cells(site, "samples.gpkg")
+
+
+ESRI = "ncols 3\nnrows 3\nxllcorner 0\nyllcorner 0\ncellsize 2\nNODATA_value -9999\n"
+SURFER = "DSAA\n3 3\n1 5\n1 5\n11.5 19.5\n"
+ROWS = "11.5 12.5 13.5\n14.5 15.5 16.5\n17.5 18.5 19.5\n"
+
+
+@pytest.mark.parametrize("header", [ESRI, SURFER], ids=["esri", "surfer"])
+@given(value=st.text("0123456789OlNA*;# ", max_size=5), ending=st.sampled_from(["\n", "\r\n"]))
+def test_a_damaged_text_grid_is_read_as_written_or_refused(tmp_path_factory, header, value, ending):
+    path = tmp_path_factory.mktemp("text") / "dem.asc"
+    path.write_text(header + ROWS.replace("15.5", value), newline=ending)
+    if value.strip().isdigit():
+        heights = read_aligned(path, read_grid(path))
+        assert heights[1].tolist() == [14.5, int(value), 16.5]
+    else:
+        with pytest.raises(InputError, match="is not a number|values, but its header promises 3 rows"):
+            read_dem(path)
+
+
+def test_a_coordinate_that_is_no_number_is_named(tmp_path):
+    (tmp_path / "a.geojson").write_text('{"type": "Point", "coordinates": [NaN, 2]}')
+    with pytest.raises(InputError, match="feature 1 has a coordinate"):
+        vectors.read_vector(tmp_path / "a.geojson", None)
+
+
+def test_a_package_is_written_where_it_was_asked_for(tmp_path):
+    (path := tmp_path / "new!" / "a.gpkg").parent.mkdir()
+    vectors.write_vector(path, gpd.GeoDataFrame(geometry=[shapely.Point(1, 2)]))
+    assert len(vectors.read_vector(path.rename(tmp_path / "a.gpkg"), None)) == 1
+
+
+def test_a_dem_in_place_of_the_study_file_is_pointed_to_its_option(site):
+    with pytest.raises(InputError, match="a DEM goes after --dem"):
+        backanalysis.map(site / "dem.tif", out=site / "map")

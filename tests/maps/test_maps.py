@@ -133,6 +133,12 @@ def test_a_column_that_gives_the_label_away_is_refused(tmp_path):
         backanalysis.map(write_table(tmp_path, count=3 * sites.planted().label), out=tmp_path / "map")
 
 
+def test_classes_that_give_the_label_away_are_refused(tmp_path):
+    kinds = np.where(sites.planted().label, np.resize(["flow", "slide"], 300), "none")
+    with pytest.raises(InputError, match="'kind' gives the label away"):
+        backanalysis.map(write_table(tmp_path, kind=kinds), out=tmp_path / "map")
+
+
 def test_coarse_outlines_hide_no_cell_of_the_highest_class(site, monkeypatch):
     monkeypatch.setattr("backanalysis.susceptibility.outputs.OUTLINED_CELLS", 800)
     backanalysis.map(sites.write_study(site), out=site / "map")
