@@ -25,10 +25,13 @@ from solver_adapters.outside.options import RunOptions, find_program
 from solver_adapters.sfepy.export import PROBLEM, write_problem
 
 PYTHON_VARIABLE = "BACKANALYSIS_SFEPY_PYTHON"
+# The oldest release tried. Older ones ignore the hook that holds our tolerances, or call it another way.
+OLDEST = "2025.4"
 INSTALL = (
-    "Install it with `micromamba create -y -p sfepy-env -c conda-forge sfepy`, "
+    f'Install it with `micromamba create -y -p sfepy-env -c conda-forge "sfepy>={OLDEST}"`, '
     f"then name that environment's Python in solver.python or {PYTHON_VARIABLE}"
 )
+PROBE = "import sys; del sys.path[0]; import sfepy.discrete.common.extmods.cmesh; print(sfepy.__version__)"
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -112,12 +115,18 @@ def _python(options: SfePyOptions, case_folder: Path) -> str:
 
 @cache
 def _why_no_sfepy(python: str) -> str | None:
-    probe = [python, "-E", "-c", "import sys; del sys.path[0]; import sfepy.discrete.common.extmods.cmesh"]
+    probe = [python, "-E", "-X", "utf8", "-c", PROBE]
     try:
-        done = subprocess.run(probe, stdin=subprocess.DEVNULL, capture_output=True, timeout=120, check=False)
+        done = subprocess.run(
+            probe, input="", capture_output=True, encoding="utf-8", errors="replace", timeout=120
+        )
     except (OSError, subprocess.TimeoutExpired) as error:
         return f"{python} does not run as a Python interpreter: {error}"
-    if done.returncode == 0:
-        return None
-    cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-    return f"{python} cannot import SfePy ({cause}). {INSTALL}"
+    if done.returncode:
+        return f"{python} cannot import SfePy ({_last_line(done.stderr)}). {INSTALL}"
+    version = _last_line(done.stdout)
+    return f"{python} has SfePy {version}, which is too old. {INSTALL}" if version < OLDEST else None
+
+
+def _last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2]

@@ -13,11 +13,11 @@ SOLVER = """
 import os, pathlib, signal, subprocess, sys, time
 if sys.argv[1] == "child":
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    pathlib.Path("part").write_text(f"{os.getppid()} {os.getpid()}")
+    pathlib.Path("part").write_text(f"{sys.argv[2]} {os.getpid()}")
     os.rename("part", "pids")
 else:
     detach = sys.argv[1] == "hang" or sys.platform != "darwin"
-    subprocess.Popen([sys.executable, "-S", "solver.py", "child"], start_new_session=detach)
+    subprocess.Popen([sys.executable, "-S", "solver.py", "child", str(os.getpid())], start_new_session=detach)
 while sys.argv[1] != "leave" or not os.path.exists("pids"):
     time.sleep(0.1)
 """

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import solver_adapters.sfepy as adapter
 from backanalysis.case import load_case
 from backanalysis.errors import SolverError
 from tests.adapters.support import require_sfepy, solve, wedge_case
@@ -121,8 +122,6 @@ def test_a_kept_problem_can_be_moved_edited_and_rerun_alone(tmp_path, sfepy):
 
 
 def test_running_out_of_iterations_is_inconclusive_and_not_a_collapse(tmp_path, sfepy, monkeypatch):
-    import solver_adapters.sfepy as adapter
-
     def write_with_no_iterations(folder, *rest):
         write(folder, *rest)
         with (folder / "solver_adapters" / "sfepy" / "equilibria.py").open("a") as module:
@@ -131,6 +130,11 @@ def test_running_out_of_iterations_is_inconclusive_and_not_a_collapse(tmp_path, 
     write = adapter.write_problem
     monkeypatch.setattr(adapter, "write_problem", write_with_no_iterations)
     assert solve(wedge_case(tmp_path, "sfepy"), {"basal.friction_deg": 10}).outcome == "inconclusive"
+
+
+def test_an_old_sfepy_is_refused(monkeypatch):
+    monkeypatch.setattr(adapter, "PROBE", "print('2024.1')")
+    assert "SfePy 2024.1, which is too old" in adapter._why_no_sfepy.__wrapped__(sys.executable)
 
 
 def test_a_python_that_does_not_run_is_named(tmp_path):
