@@ -241,7 +241,9 @@ def _basis(result: Screening) -> Iterator[Part]:
     yield Grid(("Domain", "Joints", "Orientation", "Scatter (°)", "Persistence (m)", "Strength"), rows)
     errors = sorted({f"{domain.model_error:.1%}" for domain in result.domains})
     draws = f"{result.settings.draws:,}, seed {result.settings.seed}"
-    yield Facts([("DEM", result.dem.source), ("Draws", draws), ("Model error on FS", ", ".join(errors))])
+    cracked = ", ".join(domain.name for domain in result.domains if domain.is_cracked) or "none"
+    facts = {"DEM": result.dem.source, "Draws": draws, "Model error on FS": ", ".join(errors)}
+    yield Facts([*facts.items(), ("Domains with tension cracks", cracked)])
     sources = [
         f"{name}: the campaign in {record['folder']} ({record['case']}, {record['solver']} solver, "
         f"draws {record['draws_sha256'][:12]})"

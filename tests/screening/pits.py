@@ -30,6 +30,7 @@ cohesion_kpa = 10
 name = "limit-equilibrium"
 {more}
 """
+CRACK = '[[joints]]\nname = "crack"\norientation = "90/185"\ntension_crack = true\ndistance_m = {}'
 
 
 def ground(surface, half_width_m=100, cell_m=1.0):

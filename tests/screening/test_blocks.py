@@ -11,13 +11,14 @@ from scipy.spatial import ConvexHull, HalfspaceIntersection
 from backanalysis.case import parse_case
 from backanalysis.case.rigid import RigidBlocks
 from backanalysis.files.settings import validate
+from backanalysis.slope.equilibrium import find_motion
 from backanalysis.slope.orientation import upward_normal
 from backanalysis.susceptibility.screening import shapes
 from backanalysis.susceptibility.screening.domains import read_domains
 from backanalysis.susceptibility.screening.evaluation import Loads, Risk, evaluate
 from backanalysis.susceptibility.screening.lattice import build_lattice
 from backanalysis.susceptibility.screening.settings import ScreeningSettings
-from tests.screening.pits import WEDGE_CASE, joint_set, wedge_sets
+from tests.screening.pits import CRACK, WEDGE_CASE, joint_set, wedge_sets
 
 
 def rock_of(sets, **more):
@@ -92,6 +93,43 @@ def test_a_slab_matches_culmann_at_the_height_that_its_persistence_allows(persis
     expected = (20 * height / np.sin(dip) + weight * np.cos(dip) * np.tan(friction)) / (weight * np.sin(dip))
     rock = rock_of({"bedding": joint_set("35/090", 25, 20, persistence_m=persistence)})
     assert wall_risk(rock, 90, 60, 30).median == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_cracked_slab_has_hoek_and_brays_critical_crack():
+    face, dip, friction = np.radians([60, 35, 25])
+    depth = 1 - np.sqrt(np.tan(dip) / np.tan(face))
+    weight = 25 * 30**2 / 2 * ((1 - depth**2) / np.tan(dip) - 1 / np.tan(face))
+    resisting = 20 * 30 * (1 - depth) / np.sin(dip) + weight * np.cos(dip) * np.tan(friction)
+    risk = wall_risk(rock_of({"bedding": joint_set("35/090", 25, 20)}, tension_crack=True), 90, 60, 30)
+    assert risk.median == pytest.approx(resisting / (weight * np.sin(dip)), rel=1e-5)
+    assert risk.volume_m3 == pytest.approx(30 * weight / 25, rel=1e-5)
+
+
+def test_a_cracked_wedge_is_the_weakest_that_a_crack_in_the_meshed_case_gives():
+    factors = []
+    for distance_m in (8, 11, 14):
+        text = WEDGE_CASE.format(basal="friction_deg = 20\ncohesion_kpa = 60", more=CRACK.format(distance_m))
+        case = parse_case(text, "case", Path())
+        factors.append(
+            min(each.factor for each in RigidBlocks(case.model(coarse=True)).mechanisms(case.midpoint()))
+        )
+    sets = wedge_sets() | {"basal": joint_set("45/105", 20, 60)}
+    cracked, whole = (
+        wall_risk(rock_of(sets, tension_crack=crack), 185, 65, 40).median for crack in (True, False)
+    )
+    assert cracked <= min(factors) < min(1.005 * cracked, 0.96 * whole)
+
+
+@given(st.floats(30, 80), planes((3, 40)), planes((50, 89)), planes((50, 89)), st.sampled_from([0, 0.3]))
+def test_the_quick_test_drops_no_block_that_moves(dip, base, first, second, shaking):
+    run = 1 / np.tan(np.radians([dip]))
+    normals = [upward_normal(*plane)[:, None] for plane in (base, first, second)]
+    for count, make in enumerate((shapes.planar, shapes.wedge, shapes.basal), start=1):
+        with np.errstate(all="ignore"):
+            shape, may = make(run, *normals[:count]), shapes.may_leave(run, normals[:count], shaking, True)
+        if shape.forms[0] and not may[0]:
+            inward = np.array([(side * n)[:, 0] for side, n in zip(shape.sides, normals, strict=False)])
+            assert find_motion(inward, np.ones(count), np.array([0, shaking, -1])).driving_kn < 1e-6
 
 
 def test_a_basal_shear_with_steep_release_planes_slides_on_its_base_alone():

@@ -18,7 +18,7 @@ from backanalysis.susceptibility.inventory import Inventory
 from backanalysis.susceptibility.screening.domains import _structures
 from backanalysis.susceptibility.screening.settings import StudySet
 from cases.next_wall.build import write
-from tests.screening.pits import WEDGE_CASE, at, cone, layer, plane_wall, screened
+from tests.screening.pits import CRACK, WEDGE_CASE, at, cone, layer, plane_wall, screened
 
 ON_FACE = (0, 8)
 RANGES = "friction_deg = [10, 45]\ncohesion_kpa = [5, 40]"
@@ -95,6 +95,16 @@ def test_the_water_of_a_wet_failure_is_not_assumed_in_the_forecast(tmp_path):
         screened(dem, tmp_path, wet, ru=ru)
         factors.append(at(dem, layer(tmp_path, "factor_of_safety_median"), *ON_FACE))
     assert factors[0] == pytest.approx(1, abs=0.03) and factors[1] > 1.2
+
+
+def test_a_wall_that_failed_behind_a_tension_crack_is_mapped_with_one(tmp_path):
+    text = case_text("friction_deg = [5, 15]\ncohesion_kpa = [20, 90]", CRACK.format(11))
+    dem, cracked = plane_wall(), calibrated(tmp_path, text)
+    factors = []
+    for table in ({}, {"tension_crack": False}):
+        screened(dem, tmp_path, cracked, **table)
+        factors.append(at(dem, layer(tmp_path, "factor_of_safety_median"), *ON_FACE))
+    assert factors[0] == pytest.approx(1, abs=0.02) and factors[1] > 1.04
 
 
 def test_a_campaign_that_is_not_established_gives_no_map_even_beside_older_draws(tmp_path, campaign):

@@ -35,7 +35,7 @@ def test_a_closed_line_stands_for_the_ground_within_it(tmp_path):
 
 @pytest.mark.parametrize(
     ("names", "expected"),
-    [(["a", " a"], ["a"]), ([3, None], ["3", "unnamed 2"]), (["", "b"], ["unnamed 1", "b"])],
+    [(["é a", " e\u0301\xa0a"], ["é a"]), ([3, None], ["3", "unnamed 2"]), (["", "b"], ["unnamed 1", "b"])],
 )
 def test_polygons_of_one_name_are_one_sector(tmp_path, names, expected):
     assert read(tmp_path, [WEST, EAST], names).names == expected

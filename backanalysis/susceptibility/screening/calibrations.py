@@ -45,6 +45,10 @@ class Calibration:
     def failures(self) -> int:
         return 1 + len(self.case.get("evidence", {}).get("failures", ()))
 
+    @property
+    def has_tension_crack(self) -> bool:
+        return any(joint.get("tension_crack") for joint in self.case.get("joints", ()))
+
     def material(self, name: str) -> Material:
         ranges = {key: value for key, value in self.sets[name] if isinstance(value, Parameter)}
         calibrated = self.posterior.set_draws(name)

@@ -54,8 +54,3 @@ def _of_campaign(calibration: Calibration) -> Iterator[str]:
     yield from (f"From the campaign: {warning}" for warning in calibration.posterior.warnings)
     if unloaded := [key for key in ("seismic", "surcharges") if key in calibration.case]:
         yield f"The failure's [{'] and ['.join(unloaded)}] load is not carried into this forecast."
-    if any(joint.get("tension_crack") for joint in calibration.case.get("joints", ())):
-        yield (
-            "The failure had a tension crack, and mapped blocks have none, so their cohesion counts for more "
-            "than it did there. Compare the failed wall's mapped factor of safety with 1."
-        )

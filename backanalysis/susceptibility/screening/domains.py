@@ -43,6 +43,7 @@ class Domain:
     unit_weight_kn_m3: Array
     model_error: float
     seed: int
+    is_cracked: bool
 
     def rock(self, choice: StrengthChoice, scatter_deg: float = 0.0) -> Rock:
         """`scatter_deg` goes to the sets that state none."""
@@ -50,7 +51,8 @@ class Domain:
             replace(each, scatter_deg=scatter_deg) if each.scatter_deg is None else each
             for each in self.structures
         ]
-        return draw_rock(structures, self.unit_weight_kn_m3, self.model_error, choice, self.seed)
+        rock = draw_rock(structures, self.unit_weight_kn_m3, self.model_error, choice, self.seed)
+        return replace(rock, is_cracked=self.is_cracked)
 
 
 def read_domains(
@@ -121,18 +123,34 @@ def _domain(
     if not 0 < len(structures) <= MAX_STRUCTURES:
         raise InputError(f"{where}.sets: needs 1 to {MAX_STRUCTURES} orientations, not {len(structures)}")
     if "residual" in {settings.strength, *(scenario.strength for scenario in settings.scenarios)}:
-        for key, material in materials.items():
-            if "residual_friction_deg" not in material.ranges:
-                raise InputError(
-                    f"{where}.sets.{key}.residual_friction_deg: missing; residual strength needs it"
-                )
+        _require_residual(materials, where)
+    error = calibration.posterior.model_error if calibration else DEFAULT_MODEL_ERROR
+    # Cohesion that was calibrated on a block cut short by a crack would flatter a whole block.
+    is_cracked = bool(calibration and calibration.has_tension_crack)
+    return Domain(
+        name=name,
+        outline=None,
+        calibration=calibration,
+        structures=tuple(structures),
+        materials=materials,
+        unit_weight_kn_m3=_unit_weights(settings, calibration, where),
+        model_error=error if settings.model_error is None else settings.model_error,
+        seed=settings.seed,
+        is_cracked=is_cracked if settings.tension_crack is None else settings.tension_crack,
+    )
+
+
+def _require_residual(materials: Mapping[str, Material], where: str) -> None:
+    for key, material in materials.items():
+        if "residual_friction_deg" not in material.ranges:
+            raise InputError(f"{where}.sets.{key}.residual_friction_deg: missing; residual strength needs it")
+
+
+def _unit_weights(settings: ScreeningSettings, calibration: Calibration | None, where: str) -> Array:
     weight = settings.unit_weight_kn_m3 or (calibration and calibration.rock(UNIT_WEIGHT))
     if weight is None:
         raise InputError(f"{where}: no campaign gives the rock's weight; add screening.unit_weight_kn_m3")
-    error = calibration.posterior.model_error if calibration else DEFAULT_MODEL_ERROR
-    error = error if settings.model_error is None else settings.model_error
-    weights = np.resize(np.asarray(weight), settings.draws)
-    return Domain(name, None, calibration, tuple(structures), materials, weights, error, settings.seed)
+    return np.resize(np.asarray(weight), settings.draws)
 
 
 def _material(name: str, table: StudySet, calibration: Calibration | None, where: str) -> Material:

@@ -153,6 +153,10 @@ def _released(rock: Rock, loads: Loads, direction_deg: Array, dip_deg: Array) ->
         own = [normal.reshape(3, -1).take(at, axis=1) for normal in own]
         shape = getattr(shapes, mechanism.mode)(run.take(at // draws), *own)
         motion = _unit_motion(shape, own, loads, alike[at // draws] * draws + at % draws)
+        if rock.is_cracked and mechanism.mode != "basal":
+            volume, area = (1 - lost for lost in shapes.behind_crack(shape))
+            shape = replace(shape, volume=shape.volume * volume)
+            motion = replace(motion, areas=motion.areas * np.where(shape.forms, area / volume, 1)[:, None])
         if motion.driving_kn.any():
             found.append(_blocks(rock, index, shape, motion, _Places(at, (len(run), draws))))
     return found
@@ -166,7 +170,7 @@ class _Places:
     shape: tuple[int, int]
 
     def spread(self, values: Array, elsewhere: float = 0, dtype: type = np.float32) -> Array:
-        table = np.full((math.prod(self.shape), *values.shape[1:]), elsewhere, dtype)
+        table: Array = np.full((math.prod(self.shape), *values.shape[1:]), elsewhere, dtype)
         table[self.at] = values
         return table.reshape(*self.shape, *values.shape[1:])
 
@@ -212,7 +216,7 @@ def _straight(laws: list[MohrCoulomb], rock: Rock, motion: Motion, places: _Plac
     """Friction gives the same factor of safety at every size, and cohesion's share falls with the size."""
     moves = motion.driving_kn > 0
     per_driving = np.where(moves, 1 / motion.driving_kn, 0)
-    frictional, cohesive = places.spread(np.where(moves, 0, np.inf), np.inf), np.float32(0)
+    frictional, cohesive = places.spread(np.where(moves, 0, np.inf), np.inf), np.zeros(1, np.float32)
     for law, normal, area in zip(laws, motion.normal_kn.T, motion.areas.T, strict=True):
         cohesion = law.cohesion_kpa / rock.unit_weight_kn_m3
         frictional = frictional + places.spread(normal * per_driving) * np.float32(law.tan_friction).T

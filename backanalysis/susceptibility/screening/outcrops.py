@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from backanalysis.events import Note, emit
 from backanalysis.files.rasters import Dem
 from backanalysis.slope.model import Array
 from backanalysis.slope.orientation import dip_and_direction
@@ -60,8 +61,10 @@ class OutcropSearch:
         worst = []
         for fault in faults:
             near = np.flatnonzero(np.abs(fault.plane.height(points)) <= self.dem.grid.cell_m)
-            found = list(self._along(fault, on_wall[near[fault.reaches(points[near])]]))
-            worst += sorted(found, key=lambda outcrop: outcrop.severity)[-1:]
+            trace = on_wall[near[fault.reaches(points[near])]]
+            if not len(trace):
+                emit(Note(f"{fault.name} comes out of no wall of the DEM; check its position.", warning=True))
+            worst += sorted(self._along(fault, trace), key=lambda outcrop: outcrop.severity)[-1:]
         return sorted(worst, key=lambda outcrop: outcrop.severity, reverse=True)
 
     def _along(self, fault: Fault, trace: Array) -> Iterator[Outcrop]:

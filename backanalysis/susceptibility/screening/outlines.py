@@ -61,9 +61,8 @@ def read_sectors(table: SectorFile, grid: Grid, folder: Path) -> Sectors:
         raise InputError(
             f"{path}: has no field {table.name_field}; its fields are {', '.join(fields.values())}"
         )
-    typed = (
-        frame[fields[table.name_field.casefold()]].convert_dtypes().astype("string").fillna("").str.strip()
-    )
+    typed = frame[fields[table.name_field.casefold()]].convert_dtypes().astype("string").fillna("")
+    typed = typed.str.normalize("NFC").str.replace(r"[\s\xa0\x00-\x1f]+", " ", regex=True).str.strip()
     numbers, names = typed.where(typed != "", [f"unnamed {at + 1}" for at in typed.index]).factorize()
     if len(names) > MAX_SECTORS:
         raise InputError(f"{path}: names {len(names):,} sectors, over the limit of {MAX_SECTORS}")

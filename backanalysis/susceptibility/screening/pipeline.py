@@ -14,8 +14,8 @@ from backanalysis.errors import InputError
 from backanalysis.events import Note, emit
 from backanalysis.files.rasters import Dem, read_dem, regrid
 from backanalysis.files.settings import validate
-from backanalysis.files.vectors import read_vector
 from backanalysis.slope.model import Array
+from backanalysis.susceptibility.features import read_features
 from backanalysis.susceptibility.screening import cautions, outputs
 from backanalysis.susceptibility.screening.block_cases import write_and_confirm
 from backanalysis.susceptibility.screening.domains import (
@@ -36,6 +36,7 @@ from backanalysis.susceptibility.screening.results import Conditions, Outlook, S
 from backanalysis.susceptibility.screening.sectors import Judge, Sector, ranked
 from backanalysis.susceptibility.screening.settings import SCATTERED, ScreeningSettings
 from backanalysis.susceptibility.screening.walls import Terrain, measure_walls
+from backanalysis.susceptibility.sources import Source
 
 MAX_CELLS = 50_000_000
 _PICTURE_CELLS = 500_000
@@ -241,5 +242,8 @@ def _calibrated_on(
         footprint for footprint in dict.fromkeys(known) if footprint.intersects(shapely.box(*dem.grid.bounds))
     ]
     if isinstance(given := settings.calibrated_on, str):
-        return [*known, *read_vector(folder / given, dem.grid.crs, None, dem.grid.file_crs).geometry]
+        return [
+            *known,
+            *read_features(folder / given, Source(file=given), dem.grid.crs, dem.grid.file_crs).geometries,
+        ]
     return [*known, *shapely.points(on_grid(given, dem.grid))] if given else known

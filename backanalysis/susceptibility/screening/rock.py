@@ -108,12 +108,16 @@ class Mechanism:
 
 @dataclass(frozen=True)
 class Rock:
-    """Everything random, one row a draw. The true factor of safety is the computed one times `error`."""
+    """Everything random, one row a draw. The true factor of safety is the computed one times `error`.
+
+    If it `is_cracked`, slabs and wedges end at a tension crack.
+    """
 
     families: tuple[Family, ...]
     mechanisms: tuple[Mechanism, ...]
     unit_weight_kn_m3: Array
     error: Array
+    is_cracked: bool = False
 
     @property
     def draws(self) -> int:

@@ -127,6 +127,7 @@ class ScreeningSettings(Table):
     ru: Ratio | None = None
     coefficient_g: Coefficient = 0
     unit_weight_kn_m3: float | None = Field(None, ge=5, le=80)
+    tension_crack: bool | None = None
     model_error: float | None = Field(None, ge=0, le=1)
     draws: int = Field(1000, ge=100, le=20_000)
     seed: int = Field(1, ge=0)

@@ -128,6 +128,22 @@ def basal(run: Array, base: Vector, first: Vector, second: Vector) -> Shape:
     return _shape(forms, volume, faces, sides, run, tuple(areas))
 
 
+def behind_crack(shape: Shape) -> tuple[Array, Array]:
+    """The shares of its volume and of its joints' area that a slab or wedge loses behind an open, vertical
+    crack along the crest, placed where that leaves the most weight to each unit of area.
+
+    What lies behind the crack is a scaled copy of what lies behind the crest.
+    """
+    behind_crest = np.clip(1 + shape.run / shape.faces[0][-1][1], 1e-9, 1)
+    if len(shape.faces) == 1:
+        scale = 1 / (1 + np.sqrt(1 - behind_crest))
+    else:
+        # The root below 1 of behind_crest s^3 - 3 s + 2.
+        scale = 2 * np.sin(np.arcsin(np.sqrt(behind_crest)) / 3) / np.sqrt(behind_crest)
+    area = behind_crest * scale ** len(shape.faces)
+    return area * scale, area
+
+
 def _faces_out(normal: Vector) -> Array:
     x, y, _ = normal
     return np.abs(x) <= y * np.tan(np.radians(LATERAL_LIMIT_DEG + 1e-9))
