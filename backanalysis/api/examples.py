@@ -54,9 +54,11 @@ def copy_example(name: str, folder: Path | None) -> Example:
         if (source / _BUILDER).is_file():
             runpy.run_path(str(source / _BUILDER))["build"](built)
             _refuse_to_overwrite(built, folder)
-        folder.mkdir(parents=True, exist_ok=True)
-        for entry in built.iterdir():
-            shutil.move(entry, folder / entry.name)
+        # Copied, since on Windows a file that is moved stays as private as the scratch folder.
+        for file in filter(Path.is_file, built.rglob("*")):
+            target = folder / file.relative_to(built)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, target)
     return Example(example.name, example.description, folder / example.file)
 
 

@@ -73,7 +73,7 @@ def _cause(schema: type[BaseModel], fault: Mapping[str, Any]) -> str:
     if fault["type"] == "value_error":
         return str(fault["ctx"]["error"])
     if fault["type"] == "too_long":
-        return f"has too many entries; the limit is {fault['ctx']['max_length']:,}"
+        return f"may have at most {fault['ctx']['max_length']:,} entries"
     if fault["type"] in ("dict_type", "model_type"):
         return f"must be a table, not {fault['input']!r:.60}"
     return f"{fault['msg'][0].lower()}{fault['msg'][1:]}, not {fault['input']!r:.60}"

@@ -47,48 +47,56 @@ def find_motion(normals: Array, areas: Array, force: Array) -> Motion:
     """
     batch = np.broadcast_shapes(normals.shape[:-2], areas.shape[:-1], force.shape[:-1])
     areas = np.broadcast_to(areas, (*batch, normals.shape[-2]))
-    normals = normals * (areas > 0)[..., None]
-    cosines = normals @ normals.swapaxes(-1, -2)
-    pressing = -np.einsum("...fi,...i->...f", normals, force)
-    slack = _ROUND_OFF * np.linalg.norm(force, axis=-1)
+    # Faces and components go first, since numpy is slow over short last axes.
+    own_areas = np.moveaxis(areas, -1, 0).copy()
+    normals = np.moveaxis(np.broadcast_to(normals, (*areas.shape, 3)), (-1, -2), (0, 1)).copy()
+    normals = normals * (own_areas > 0)
+    load = np.moveaxis(np.broadcast_to(force, (*batch, 3)), -1, 0).copy()
+    cosines = np.einsum("if...,ig...->fg...", normals, normals)
+    slack = _ROUND_OFF * np.linalg.norm(load, axis=0)
+    reactions, found = _reactions(cosines, -np.einsum("if...,i...->f...", normals, load), slack)
 
-    reactions = np.zeros(areas.shape)
-    found = np.zeros(batch, bool)
-    for faces, forces in _candidate_reactions(cosines, pressing):
-        closing = pressing
-        fits = ~found
-        for face, reaction in zip(faces, forces, strict=True):
-            closing = closing - reaction[..., None] * cosines[..., face, :]
-            fits = fits & (reaction > slack)
-        fits = fits & (closing <= slack[..., None]).all(-1)
-        for face, reaction in zip(faces, forces, strict=True):
-            reactions[..., face] += np.where(fits, reaction, 0.0)
-        found = found | fits
-
-    unbalanced = force + np.einsum("...f,...fi->...i", reactions, normals)
-    driving = np.linalg.norm(unbalanced, axis=-1)
+    unbalanced = load + np.einsum("f...,if...->i...", reactions, normals)
+    driving = np.linalg.norm(unbalanced, axis=0)
     moves = found & (driving > 10 * slack)
-    direction = unbalanced * (moves / np.where(moves, driving, 1.0))[..., None]
-    normal_kn = _share_by_area(reactions * moves[..., None], cosines, areas)
+    direction = np.moveaxis(unbalanced * (moves / np.where(moves, driving, 1.0)), 0, -1)
+    normal_kn = np.moveaxis(_share_by_area(reactions * moves, cosines, own_areas), 0, -1)
     return Motion(force, direction, driving * moves, normal_kn, normal_kn > 0, areas)
+
+
+def _reactions(cosines: Array, pressing: Array, slack: Array) -> tuple[Array, Array]:
+    """The first candidate whose faces all push and which closes no other, and whether there is one."""
+    reactions = np.zeros(pressing.shape)
+    found = np.zeros(np.shape(slack), bool)
+    for faces, forces in _candidate_reactions(cosines, pressing):
+        closing, fits = pressing, ~found
+        for face, reaction in zip(faces, forces, strict=True):
+            closing = closing - reaction * cosines[face]
+            fits = fits & (reaction > slack)
+        fits = fits & (closing <= slack).all(0)
+        for face, reaction in zip(faces, forces, strict=True):
+            reactions[face] += np.where(fits, reaction, 0.0)
+        found = found | fits
+        if found.all():
+            break
+    return reactions, found
 
 
 def _candidate_reactions(cosines: Array, pressing: Array) -> Iterator[tuple[tuple[int, ...], list[Array]]]:
     """The reactions that keep no face, one face, then two faces closed."""
-    faces = range(pressing.shape[-1])
+    faces = range(len(pressing))
     yield (), []
     for face in faces:
-        yield (face,), [pressing[..., face]]
+        yield (face,), [pressing[face]]
     for a, b in combinations(faces, 2):
-        cosine = cosines[..., a, b]
+        cosine = cosines[a, b]
         sine_squared = 1 - cosine**2
         scale = (sine_squared > _PARALLEL**2) / np.maximum(sine_squared, _PARALLEL**2)
-        on_a, on_b = pressing[..., a], pressing[..., b]
+        on_a, on_b = pressing[a], pressing[b]
         yield (a, b), [(on_a - cosine * on_b) * scale, (on_b - cosine * on_a) * scale]
 
 
 def _share_by_area(reactions: Array, cosines: Array, areas: Array) -> Array:
-    alike = (cosines > 1 - _PARALLEL**2 / 2).astype(float)
-    shared_area = np.einsum("...fg,...g->...f", alike, areas)
-    shared_force = np.einsum("...fg,...g->...f", alike, reactions)
+    alike = cosines > 1 - _PARALLEL**2 / 2
+    shared_area, shared_force = (np.einsum("fg...,g...->f...", alike, each) for each in (areas, reactions))
     return shared_force * areas / np.where(shared_area > 0, shared_area, 1.0)
