@@ -89,7 +89,10 @@ def map(
         if isinstance(event, Note) and event.warning:
             warnings.append(event.text)
 
-    with listening(keep_warnings), TemporaryDirectory(prefix=".factors-", dir=folder) as scratch:
+    with (
+        listening(keep_warnings),
+        TemporaryDirectory(prefix=".factors-", dir=folder, ignore_cleanup_errors=True) as scratch,
+    ):
         found = _find(loaded, Path(calibration) if calibration else None, room, Path(scratch))
         if analysis := found.analysis:
             emit(Progress("Writing the maps and the report", 0))

@@ -123,7 +123,7 @@ def _dependence(analysis: Analysis) -> list[Part]:
             chart = Chart(Axis("SHAP value"), Axis(categories=factor.categories), layers)
         else:
             ends = [end for span in harmful_ranges(values, shap) for end in span if np.isfinite(end)]
-            rules = [Rule(x=float(end), label=f"{end:g}", colour=RED) for end in ends]
+            rules = [Rule(x=float(end), colour=RED) for end in ends]
             chart = Chart(
                 Axis(factor.label), Axis("SHAP value"), [Rule(y=0), *rules, Points(values, shap, size=4)]
             )

@@ -54,12 +54,14 @@ class MapFolder:
                     f"{self.path / name}: has been edited, and would be replaced; "
                     "move its folder elsewhere, or choose another --out"
                 )
+        _check_closed(earlier)
         self.path.mkdir(parents=True, exist_ok=True)
 
     def clear(self) -> None:
         """Remove an earlier map, so that none of its files can pass for this one's."""
-        # The list goes last: on Windows, a file that is open elsewhere stops this halfway.
-        for path in sorted(self._earlier_files(), key=lambda path: path.name == METRICS):
+        _check_closed(earlier := self._earlier_files())
+        # The list goes last, in case this stops halfway.
+        for path in sorted(earlier, key=lambda path: path.name == METRICS):
             for suffix in (*_GIS_CACHES, ""):
                 path.with_name(path.name + suffix).unlink(missing_ok=True)
             for folder in path.relative_to(self.path).parents[:-1]:
@@ -107,3 +109,14 @@ class MapFolder:
             return self._named_like_ours(bool(self._unfinished.read_text(encoding="utf-8")))
         listed = {self.path / name for name in self._record().get("files", ())}
         return listed & self._named_like_ours(screened=True)
+
+
+def _check_closed(paths: set[Path]) -> None:
+    """Windows will neither remove nor rename a file that a program has open, even to its own name."""
+    for path in sorted(paths):
+        try:
+            path.replace(path)
+        except PermissionError:
+            raise InputError(
+                f"{path}: cannot be replaced; if it is open in QGIS or Excel, close it and repeat the command"
+            ) from None

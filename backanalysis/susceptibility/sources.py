@@ -1,6 +1,7 @@
 """The study file's tables that name data: the DEM, inventories, layers and InSAR tracks."""
 
 import datetime
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
@@ -19,6 +20,7 @@ DEFAULT_TERRAIN: tuple[TerrainFactor, ...] = (
 )  # fmt: skip
 # Factors name files, so their names are kept to what every file system takes.
 Name = Annotated[str, Field(pattern=r"^\w[\w -]{0,59}$")]
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *", re.IGNORECASE)
 Month = Annotated[int, Field(ge=1, le=12)]
 
 
@@ -66,6 +68,12 @@ class TableSource(Located):
 class Layer(Table):
     name: Name
     date: datetime.date | None = None
+
+    @model_validator(mode="after")
+    def _can_name_a_file(self) -> Self:
+        if _WINDOWS_DEVICE.fullmatch(self.name):
+            raise ValueError(f"Windows allows no file named {self.name!r}; choose another name")
+        return self
 
 
 class NumericLayer(Layer, Source):

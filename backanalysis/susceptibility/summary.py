@@ -42,7 +42,10 @@ def lines(analysis: Analysis) -> list[str]:
     if activity := active_areas(analysis):
         said.append(activity)
     said.append(f"On {analysis.extrapolated_share:.1%} of the map the model extrapolates.")
-    return [*said, f"Strongest factors: {', '.join(list(factors(analysis))[:3]) or 'none'}."]
+    # By held-out loss: SHAP also credits a factor with which the model has only memorised its landslides.
+    losses = {name: row["permutation_auc_loss"] for name, row in factors(analysis).items()}
+    helpful = [name for name in sorted(losses, key=lambda name: -losses[name]) if losses[name] > 0]
+    return [*said, f"Strongest factors on unseen ground: {', '.join(helpful[:3]) or 'none'}."]
 
 
 def active_areas(analysis: Analysis) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-_BLOCK, _SHORT_BLOCK = 4096, 256
+_BLOCK, _SHORT_BLOCK = 8192, 256
 _SMALL_TREE = 64
 LEFT, RIGHT, FEATURE, THRESHOLD, VALUE, GAIN, COVER = range(7)
 
@@ -144,6 +144,13 @@ def _by_partition(
                     for at in range(start, stop):
                         sums[lists[here, at]] += number
                     continue
+                lower, upper = links[node, LEFT], links[node, RIGHT]
+                if links[lower, LEFT] < 0 and links[upper, LEFT] < 0:  # The last split needs no lists.
+                    below, rise = numbers[lower], numbers[upper] - numbers[lower]
+                    for at in range(start, stop):
+                        row = lists[here, at]
+                        sums[row] += below + rise * np.float32(columns[feature, offset + row] > number)
+                    continue
                 low, high = start, stop - one
                 for at in range(start, stop):
                     row = lists[here, at]
@@ -151,8 +158,8 @@ def _by_partition(
                     lists[there, low] = lists[there, high] = row
                     low += left
                     high += left - one
-                waiting = wait(waiting, links[node, RIGHT], low, stop, there)
-                waiting = wait(waiting, links[node, LEFT], start, low, there)
+                waiting = wait(waiting, upper, low, stop, there)
+                waiting = wait(waiting, lower, start, low, there)
 
 
 @njit(cache=True, nogil=True)

@@ -1,5 +1,7 @@
 """What a map may and may not remove from its folder."""
 
+from pathlib import Path
+
 import pytest
 
 from backanalysis.errors import InputError
@@ -49,6 +51,18 @@ def test_a_gis_does_not_keep_the_pyramids_of_an_earlier_map(tmp_path):
     put(tmp_path, "state.tif.ovr", "state.tif.aux.xml")
     run(tmp_path, "state.tif")
     assert held(tmp_path) == {"state.tif"}
+
+
+def test_a_map_that_is_open_in_a_gis_is_refused_at_once_and_left_whole(tmp_path, monkeypatch):
+    def as_on_windows(path, _):
+        if path.name == "state.tif":
+            raise PermissionError
+
+    run(tmp_path, "classes.tif", "state.tif")
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    with pytest.raises(InputError, match="state.tif: cannot be replaced; if it is open in QGIS"):
+        MapFolder(tmp_path, True).claim(set())
+    assert held(tmp_path) == {"classes.tif", "state.tif"}
 
 
 def test_an_edited_block_case_is_not_lost(tmp_path):

@@ -149,6 +149,7 @@ def test_a_dormant_landslide_is_not_taken_for_stable_ground(site):
         ("", {"inventory": "huddled.csv"}, "spatial folds have landslides"),
         ('area = "slides.gpkg"', {}, "must be a polygon"),
         ("", {"dem": "study.toml"}, "study.toml: cannot be read as a raster"),
+        ('layers = [{ name = "aux", kind = "constant", value = 1 }]', {}, "no file named 'aux'"),
         ("sed = 2", {}, "sed: unknown key; did you mean seed"),
         ('units.kind = "deformation"', {}, r"needs an \[insar\] table"),
         ('layers = [{ name = "../up", kind = "constant", value = 1 }]', {}, r"layers\[1\].*name"),
