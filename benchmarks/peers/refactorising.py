@@ -30,16 +30,16 @@ class _WholeTangent:
         self._pattern = 1e-300 * (everywhere @ abs(self._to_gaps) + abs(self._rock))
         self._pardiso, self._phase = PyPardisoSolver(mtype=11), FROM_SCRATCH
 
-    def solve(self, residual, rock_factor, extra, by_scale, control, share, hinted):
-        if control is not None:
+    def solve(self, residual, tangent, share, hinted):
+        if tangent.control is not None:
             raise NotImplementedError("this peer does not reduce strength")
-        reference, space = self._reference, self._reference.space
+        reference, space, extra = self._reference, self._reference.space, tangent.extra
         joints = _by_contact(extra + reference.springs[:, :, None] * np.eye(3))
-        tangent = sparse.csr_matrix(self._rock + self._to_gaps.T @ joints @ self._to_gaps + self._pattern)
-        tangent.sort_indices()
+        whole = sparse.csr_matrix(self._rock + self._to_gaps.T @ joints @ self._to_gaps + self._pattern)
+        whole.sort_indices()
         self._pardiso.set_phase(self._phase)
         self._phase = NUMERIC_FACTORISATION_AND_SOLVE
-        unknowns = self._pardiso._call_pardiso(tangent, -(residual @ self._spread))[space.joints]
+        unknowns = self._pardiso._call_pardiso(whole, -(residual @ self._spread))[space.joints]
         pushes = space.to_forces @ (_by_contact(extra) @ (space.to_gaps @ unknowns))
         return reference.motion(unknowns, -residual - pushes), 0.0
 
@@ -55,7 +55,7 @@ class _NoShortcuts:
 def refactorising_engine(mesh, conditions):
     engine = Engine(mesh, conditions)
     step = _WholeTangent(engine._model.reference, conditions.rocks)
-    engine._model = replace(engine._model, step=step, shortcuts=_NoShortcuts())
+    engine._model, engine._shortcuts = replace(engine._model, step=step), _NoShortcuts()
     return engine
 
 

@@ -12,6 +12,8 @@ from scipy.linalg import blas, lapack
 
 from backanalysis.slope.model import Array
 
+Precision = type[np.floating]
+
 
 class _Front(NamedTuple):
     own: slice
@@ -21,13 +23,20 @@ class _Front(NamedTuple):
 
 
 class Condensation:
-    """The eliminated part of a symmetric matrix, which carries loads in and solutions back out."""
+    """The eliminated part of a symmetric matrix, which carries loads in and solutions back out.
 
-    def __init__(self, fronts: list[_Front], eliminated: int) -> None:
-        self._fronts, self._eliminated = fronts, eliminated
+    It is worked out in double precision and kept in `precision`: a solve costs what reading it costs, and
+    rounding a finished factor loses only the square root of the digits that factorising so would.
+    """
+
+    def __init__(self, fronts: list[_Front], eliminated: int, precision: Precision) -> None:
+        self._fronts, self._eliminated, self._precision = fronts, eliminated, precision
+        self._tpsv = blas.get_blas_funcs("tpsv", dtype=precision)
 
     @classmethod
-    def of(cls, matrix: sparse.csr_array, ends: Array, heights: Array) -> tuple[Self, Array]:
+    def of(
+        cls, matrix: sparse.csr_array, ends: Array, heights: Array, precision: Precision
+    ) -> tuple[Self, Array]:
         """Factorise a matrix that is in elimination order; also gives the lower triangle of what remains."""
         fronts: list[_Front] = []
         pending: list[tuple[Array, Array]] = []
@@ -39,9 +48,10 @@ class Condensation:
                 if len(border):
                     below = blas.dtrsm(1.0, diagonal, below, side=1, lower=1, trans_a=1, overwrite_b=1)
                     update = blas.dsyrk(-1.0, below, 1.0, update, lower=1, overwrite_c=1)
-                fronts.append(_Front(slice(start, end), border, diagonal, below))
+                packed = lapack.dtrttp(diagonal, uplo="L")[0].astype(precision)
+                fronts.append(_Front(slice(start, end), border, packed, below.astype(precision)))
             pending.append((border, update))
-        return cls(fronts, ends[-1]), _assemble(matrix, ends[-1], matrix.shape[0], pending)[1]
+        return cls(fronts, ends[-1], precision), _assemble(matrix, ends[-1], matrix.shape[0], pending)[1]
 
     def around(self, unknowns: Array) -> Self:
         """Only the fronts that are needed when loads act, and answers are wanted, on these unknowns alone."""
@@ -52,26 +62,29 @@ class Condensation:
             if reached[front.own].any():
                 reached[front.border] = True
                 fronts.append(front)
-        return type(self)(fronts, self._eliminated)
+        return type(self)(fronts, self._eliminated, self._precision)
 
     def forward(self, load: Array) -> tuple[Array, Array]:
         """The part of a load that `backward` needs, and the equivalent load on the kept unknowns."""
-        load = load.copy()
+        load = load.astype(self._precision)
         for own, border, diagonal, below in self._fronts:
-            load[own] = blas.dtrsv(diagonal, load[own], lower=1)
+            load[own] = self._tpsv(own.stop - own.start, diagonal, load[own], lower=1)
             load[border] -= below @ load[own]
         return load[: self._eliminated], load[self._eliminated :]
 
     def backward(self, forwarded: Array, kept: Array) -> Array:
-        solution = np.concatenate([forwarded, kept])
+        solution = np.concatenate([forwarded, kept], dtype=self._precision)
         for own, border, diagonal, below in reversed(self._fronts):
-            solution[own] = blas.dtrsv(diagonal, solution[own] - solution[border] @ below, lower=1, trans=1)
-        return solution
+            solution[own] = self._tpsv(
+                own.stop - own.start, diagonal, solution[own] - solution[border] @ below, lower=1, trans=1
+            )
+        return solution.astype(float)
 
 
-def invert(lower_triangle: Array) -> Array:
-    """The lower triangle of a positive definite matrix's inverse, in place."""
-    return lapack.dpotri(_cholesky(lower_triangle), lower=1, overwrite_c=1)[0]
+def invert(lower_triangle: Array, precision: Precision) -> Array:
+    """The lower triangle of a positive definite matrix's inverse. The one given is overwritten."""
+    factor = _cholesky(lower_triangle).astype(precision)
+    return lapack.get_lapack_funcs("potri", dtype=precision)(factor, lower=1, overwrite_c=1)[0]
 
 
 def _cholesky(lower_triangle: Array) -> Array:

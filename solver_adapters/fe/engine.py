@@ -11,6 +11,7 @@ from solver_adapters.fe.linear_step import LinearStep
 from solver_adapters.fe.memory import Shortcuts, SpanCache
 from solver_adapters.fe.newton import Factorised, Newton
 from solver_adapters.fe.reference import Reference
+from solver_adapters.fe.search import Search
 from solver_adapters.fe.size import DENSE_AT_MOST, DENSE_AT_ONCE, JOINT_UNKNOWNS_PER_PRODUCT
 from solver_adapters.mesh.loads import Loading
 from solver_adapters.mesh.quadratic import QuadraticMesh
@@ -31,11 +32,8 @@ class Engine:
         tolerance: float = TOLERANCE,
         dense_at_once: int = DENSE_AT_ONCE,
     ) -> None:
-        self._loading, self._space, self._tolerance = (
-            Loading(mesh),
-            JointSpace(mesh, dense_at_once),
-            tolerance,
-        )
+        self._loading, self._space = Loading(mesh), JointSpace(mesh, dense_at_once)
+        self._tolerance = tolerance
         self._springs = self._loading.contact_properties(usual).stiffness * mesh.contacts.areas[:, None]
         self._factorise(usual.rocks)
 
@@ -43,26 +41,26 @@ class Engine:
         self, conditions: Conditions, rigid_factor: float, ssr: bool, exact_field: bool = False
     ) -> Solution:
         """Unless `exact_field`, displacements may be put together from earlier ones, within the tolerance."""
-        field_tolerance = 0.0 if exact_field else self._tolerance
         rock_factor = self._make_ready(conditions.rocks)
         contacts = self._loading.contact_properties(conditions)
         forces = self._loading.nodal_forces(conditions).ravel()
         loaded = self._field_under(forces, 1e-12 * np.abs(forces).max()) / rock_factor
         at_joints = loaded[self._space.joints]
-        newton = Newton(self._model, contacts, at_joints, rock_factor, rigid_factor)
-        standing, reduction = judge(newton, rigid_factor, ssr, newton.standing_at)
+        newton = Newton(self._model, contacts, at_joints, rock_factor)
+        search = Search(newton, self._shortcuts, rigid_factor, contacts.stiffness)
+        standing, reduction = judge(search, rigid_factor, ssr, search.standing_at)
 
-        reference = self._model.reference
+        reference, tolerance = self._model.reference, 0.0 if exact_field else self._tolerance
         displacement = mechanism = compression = None
         if standing.stands and standing.state:
             motion = standing.state.solution
-            allowed = field_tolerance * np.abs(motion[reference.unknowns]).max()
+            allowed = tolerance * np.abs(motion[reference.unknowns]).max()
             beyond = motion - reference.motion(at_joints, 0 * at_joints)
             displacement = self._at_nodes(loaded + self._field_of(beyond, allowed))
         failure = reduction if reduction and ssr else standing
         if failure.state and failure.before:
             motion = failure.state.solution - failure.before.solution
-            allowed = field_tolerance * np.abs(motion[reference.unknowns]).max()
+            allowed = tolerance * np.abs(motion[reference.unknowns]).max()
             mechanism = self._at_nodes(self._field_of(motion, allowed))
             compression = np.maximum(-failure.state.gap[:, 0], 0) * contacts.stiffness[:, 0]
         bounds = reduction[:2] if reduction else None
@@ -96,15 +94,9 @@ class Engine:
         size_m = space.mesh.size_m
         softest = min(rock.young_modulus_kpa for rock in rocks) / size_m
         self._model = Factorised(
-            space,
-            reference,
-            Balance(space),
-            LinearStep(reference),
-            Shortcuts(),
-            softest,
-            size_m,
-            self._tolerance,
+            reference, Balance(space), LinearStep(reference), softest, size_m, self._tolerance
         )
+        self._shortcuts = Shortcuts()
 
     def _at_nodes(self, unknowns: Array) -> Array:
         return (self._space.to_nodes @ unknowns).reshape(-1, 3)

@@ -10,7 +10,6 @@ import numpy as np
 from scipy import sparse
 
 from backanalysis.slope.model import Array, Rock
-from solver_adapters.fe.condensation import Condensation
 from solver_adapters.fe.dissection import bisect_cells, elimination_order
 from solver_adapters.fe.stiffness import gap_operator, rock_stiffness
 from solver_adapters.mesh.quadratic import QuadraticMesh, rigid_motions
@@ -23,6 +22,7 @@ class JointSpace:
     If there are at most `most_dense` of them they come last, to be inverted as one dense matrix.
     `rigid` holds, as rows, the motions that strain no rock, and `rigid_block` whose each is.
     `unknown_blocks` names the two blocks that each unknown lies between.
+    `front_ends` and `front_heights` lay out the dissection that the unknowns are sorted by.
     """
 
     def __init__(self, mesh: QuadraticMesh, most_dense: int) -> None:
@@ -32,7 +32,7 @@ class JointSpace:
         first_leaf, last_leaf = _leaf_spans(mesh, anchor)[:, anchor[free]]
         is_relative = anchor[free] != free
         self.is_dense = np.count_nonzero(is_relative) <= most_dense
-        order, self._ends, self._heights = elimination_order(
+        order, self.front_ends, self.front_heights = elimination_order(
             first_leaf, last_leaf, is_relative & self.is_dense
         )
 
@@ -49,14 +49,13 @@ class JointSpace:
         self.rigid_block = np.array(blocks)
         self.unknown_blocks = mesh.node_block[np.column_stack([relative, anchor[relative]]) // 3]
 
-    def factorise(self, rocks: Sequence[Rock], springs: Array) -> tuple[Condensation, Array]:
-        """Factorise the rock with elastic joints; if `is_dense`, leave the joint unknowns' part."""
+    def stiffness(self, rocks: Sequence[Rock], springs: Array) -> sparse.csr_array:
+        """The matrix of the rock with elastic joints, on all unknowns."""
         matrix = self.to_nodes.T.tocsr() @ (rock_stiffness(self.mesh, rocks) @ self.to_nodes)
         joints = (self.to_forces @ (self.to_gaps * springs.reshape(-1, 1))).tocoo()
-        matrix += sparse.csr_array(
+        return matrix + sparse.csr_array(
             (joints.data, (self.joints[joints.row], self.joints[joints.col])), matrix.shape
         )
-        return Condensation.of(matrix, self._ends, self._heights)
 
 
 def _anchors(mesh: QuadraticMesh) -> Array:

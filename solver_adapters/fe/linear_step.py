@@ -1,115 +1,105 @@
-"""One linearised step: GMRES on the reference model, with a coarse space that is solved exactly.
+"""One linearised step: GMRES on the reference model, with a coarse space that is solved exactly."""
 
-The coarse space holds each block's rigid motions and the shapes that earlier steps took most often. Those are
-the directions in which slipping joints make the reference a poor guide.
-"""
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import blas
 
 from backanalysis.slope.model import Array
 from solver_adapters.fe.reference import Reference
+from solver_adapters.fe.shapes import CoarseSpace, Shapes
 
 MOST_DIRECTIONS = 60
-# More shapes save products with the reference's inverse, which are dearer on larger meshes.
-UNKNOWNS_PER_SHAPE, MOST_SHAPES = 100, 60
-STEPS_PER_LESSON = 64
 
 
-class _Coarse:
-    def __init__(self, reference: Reference, motions: Array) -> None:
-        self.motions = motions
-        self.unknowns, self.force = motions[:, reference.unknowns].copy(), motions[:, reference.force].copy()
-        self.gaps = np.ascontiguousarray(motions[:, reference.gaps].T).reshape(len(reference.springs), 3, -1)
+class Tangent(NamedTuple):
+    """`rock_factor` times the reference's stiffness, plus the `extra` stiffness of each contact.
+
+    With a `control` the strength scale is free: it changes the contact forces by `by_scale`, and a step
+    leaves `control @ gaps` as it is.
+    """
+
+    rock_factor: float
+    extra: Array
+    by_scale: Array
+    control: Array | None
 
 
 class LinearStep:
     def __init__(self, reference: Reference) -> None:
-        self._reference = reference
-        self._rigid = self._learnt = _Coarse(reference, reference.rigid)
-        self._shapes = np.empty((0, reference.rigid.shape[1]))
-        self._recent: list[Array] = []
-        self._lesson_size = 4
+        self._reference, self._shapes = reference, Shapes(reference)
 
-    def solve(
-        self,
-        residual: Array,
-        rock_factor: float,
-        extra: Array,
-        by_scale: Array,
-        control: Array | None,
-        share: float,
-        hinted: bool,
-    ) -> tuple[Array, float]:
-        """The motion and change of scale that cut the linearised residual to `share` of itself.
-
-        The true tangent is `rock_factor` times the reference's, plus the `extra` stiffness of each contact.
-        With a `control` the scale is free, and the motion leaves `control @ gaps` as it is.
-        """
-        reference, coarse = self._reference, self._learnt if hinted else self._rigid
-        to_gaps, to_forces = reference.space.to_gaps, reference.space.to_forces
-        count, size = len(residual), len(coarse.motions)
-        images, coupling = np.zeros((size + 1, count)), np.eye(size + 1)
-        images[:-1] = (to_forces @ (extra @ coarse.gaps).reshape(-1, size)).T + rock_factor * coarse.force
-        controlled = np.zeros(count)
-        if control is not None:
-            images[-1], controlled = to_forces @ by_scale.ravel(), to_forces @ control
-            coupling[-1] = [*(coarse.unknowns @ controlled), 0]
-        coupling[:-1] = coarse.unknowns @ images.T
-        balance = -np.linalg.inv(coupling)
-
-        weights = balance[:, :-1] @ (coarse.unknowns @ residual)
-        left = residual + weights @ images
-        total = np.concatenate([np.zeros(2 * count), weights])
-        enough = max(0.01 * min(left @ left, residual @ residual), share**2 * (residual @ residual))
-        if hinted and left @ left < 0.1 * (residual @ residual):
+    def solve(self, residual: Array, tangent: Tangent, share: float, hinted: bool) -> tuple[Array, float]:
+        """The motion and change of scale that cut the linearised residual towards `share` of itself."""
+        reference, coarse = self._reference, self._shapes.learnt if hinted else self._shapes.rigid
+        deflated = _Deflated(reference, coarse, tangent)
+        left, weights = deflated.balance(residual, 0.0)
+        at_first, remaining = residual @ residual, left @ left
+        enough = max(0.01 * min(remaining, at_first), share**2 * at_first)
+        if hinted and remaining < 0.1 * at_first:
             # The learnt shapes did most of it; finer work can wait until the slipping points are known.
             enough = np.inf
-        known_images, directions = np.empty((MOST_DIRECTIONS, count)), np.empty((MOST_DIRECTIONS, len(total)))
-        toward = left
-        for known in range(MOST_DIRECTIONS):
-            if (before := left @ left) <= enough:
-                break
-            unknowns, force = reference.strain(toward)
-            pushes = np.einsum("pij,pj->pi", extra, (to_gaps @ unknowns).reshape(-1, 3))
-            image = rock_factor * force + to_forces @ pushes.ravel()
-            weights = balance[:, :-1] @ (coarse.unknowns @ image) + balance[:, -1] * (controlled @ unknowns)
-            image += weights @ images
-            overlap = known_images[:known] @ image
-            image -= overlap @ known_images[:known]
-            length = np.sqrt(image @ image)
-            known_images[known] = image = image / length
-            directions[known] = (
-                np.concatenate([unknowns, force, weights]) - overlap @ directions[:known]
-            ) / length
-            gain = image @ left
-            left = left - gain * image
-            total -= gain * directions[known]
-            # A residual that barely changed would repeat the last direction.
-            toward = left if gain**2 > 0.1 * before else image
-        step = (
-            reference.motion(total[:count], total[count : 2 * count]) + total[2 * count : -1] @ coarse.motions
-        )
-        self._learn(step)
-        return step, float(total[-1])
+        unknowns, force, more = np.split(_gmres(deflated, left, enough), [len(left), 2 * len(left)])
+        weights += more
+        step = reference.motion(unknowns + weights @ coarse.unknowns, force + coarse.force @ weights)
+        self._shapes.learn(step)
+        return step, float(weights[-1])
 
-    def _learn(self, step: Array) -> None:
-        """Keep the principal components, in the reference's energy, of the steps so far."""
-        reference = self._reference
-        unknowns, force = reference.unknowns, reference.force
-        straining = step - (reference.rigid[:, unknowns] @ step[force]) @ reference.rigid
-        energy = straining[unknowns] @ straining[force]
-        # What is left of an almost rigid step is rounding.
-        if energy > 1e-10 * abs(step[unknowns] @ step[force]):
-            self._recent.append(straining / np.sqrt(energy))
-        if len(self._recent) < self._lesson_size:
-            return
-        steps = np.vstack([0.8 * self._shapes, self._recent])
-        overlaps = steps[:, unknowns] @ steps[:, force].T
-        energies, mixes = np.linalg.eigh((overlaps + overlaps.T) / 2)
-        most = min(MOST_SHAPES, len(reference.space.joints) // UNKNOWNS_PER_SHAPE)
-        kept = np.flatnonzero(energies > 1e-3)[::-1][:most]
-        self._shapes = mixes[:, kept].T @ steps
-        self._learnt = _Coarse(
-            reference, np.vstack([reference.rigid, self._shapes / np.sqrt(energies[kept, None])])
+
+class _Deflated:
+    """The tangent, with the coarse motions always in balance and the control always met."""
+
+    def __init__(self, reference: Reference, coarse: CoarseSpace, tangent: Tangent) -> None:
+        self._reference, self._coarse, self._tangent = reference, coarse, tangent
+        to_forces, size = reference.space.to_forces, len(coarse.unknowns)
+        self.direction_size = 2 * to_forces.shape[0] + size
+        pushes = tangent.extra @ coarse.gaps
+        self._controlled = np.zeros(to_forces.shape[0])
+        if tangent.control is not None:
+            pushes[:, :, -1], self._controlled = tangent.by_scale, to_forces @ tangent.control
+        images = to_forces @ pushes.reshape(-1, size)
+        self._images = blas.daxpy(coarse.force.ravel(), images.ravel(), a=tangent.rock_factor).reshape(
+            -1, size
         )
-        self._recent, self._lesson_size = [], min(2 * self._lesson_size, STEPS_PER_LESSON)
+        coupling = coarse.unknowns @ self._images
+        coupling[-1] = np.eye(size)[-1] if tangent.control is None else coarse.unknowns @ self._controlled
+        self._inverse = np.linalg.inv(coupling)
+
+    def balance(self, force: Array, controlled_movement: float) -> tuple[Array, Array]:
+        """What is left of a force once the coarse motions have answered it, and their weights."""
+        unbalanced = self._coarse.unknowns @ force
+        unbalanced[-1] = controlled_movement
+        weights = -self._inverse @ unbalanced
+        return force + self._images @ weights, weights
+
+    def push(self, force: Array) -> tuple[Array, Array]:
+        """The reference's answer to a force, as (unknowns, force, weights), and the tangent times that."""
+        space, tangent = self._reference.space, self._tangent
+        unknowns, force = self._reference.strain(force)
+        pushes = np.einsum("pij,pj->pi", tangent.extra, (space.to_gaps @ unknowns).reshape(-1, 3))
+        image, weights = self.balance(
+            tangent.rock_factor * force + space.to_forces @ pushes.ravel(), self._controlled @ unknowns
+        )
+        return np.concatenate([unknowns, force, weights]), image
+
+
+def _gmres(tangent: _Deflated, residual: Array, enough: float) -> Array:
+    """The mix of directions that brings the squared residual down to `enough`."""
+    images = np.empty((MOST_DIRECTIONS, len(residual)))
+    directions = np.empty((MOST_DIRECTIONS, tangent.direction_size))
+    total, toward = np.zeros(tangent.direction_size), residual
+    for known in range(MOST_DIRECTIONS):
+        if (before := residual @ residual) <= enough:
+            break
+        direction, image = tangent.push(toward)
+        overlap = images[:known] @ image
+        image -= overlap @ images[:known]
+        length = np.sqrt(image @ image)
+        images[known] = image = image / length
+        directions[known] = (direction - overlap @ directions[:known]) / length
+        gain = image @ residual
+        residual = residual - gain * image
+        total -= gain * directions[known]
+        # A residual that barely changed would repeat the last direction.
+        toward = residual if gain**2 > 0.1 * before else image
+    return total

@@ -20,4 +20,4 @@ def session_bytes(mesh: BlockMesh) -> int:
     """A little above the measured peaks, which come while the model is factorised."""
     joint_unknowns = 4.5 * len(mesh.joint_faces)
     dense = 22 * joint_unknowns**2 if joint_unknowns <= DENSE_AT_MOST else 0
-    return int(3e8 + 200 * unknowns(mesh) ** (4 / 3) + dense)
+    return int(3e8 + 120 * unknowns(mesh) ** (4 / 3) + dense)

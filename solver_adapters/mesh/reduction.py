@@ -148,40 +148,54 @@ def reduce_strength(
     above it rests on clamping that the first slip releases, so the path is followed on until it
     is level or has fallen to that factor. A level above it rests on jamming, and is only an upper bound.
     """
+    start, collapse = _standing_start(model, rigid_factor, standing_at)
+    if start is None:
+        return collapse
+    path = [start]
+    for state in _slip_path(model, start):
+        path.append(state)
+        if reduction := _finished(model, path, rigid_factor):
+            return reduction
+        if 1 / state.scale > HIGHEST_SRF:
+            break
+    peak = int(np.argmin([state.scale for state in path]))
+    low = min(1 / path[peak].scale, rigid_factor)
+    if peak < len(path) - 2:
+        # Still falling from a peak, towards a level that the path did not reach.
+        return Reduction(low, max(low * (1 + LEVEL), 1 / path[-1].scale), path[-1], path[-2])
+    return collapse._replace(low=low)
+
+
+def _standing_start(
+    model: Equilibria, rigid_factor: float, standing_at: Callable[[float], Standing]
+) -> tuple[State | None, Reduction]:
+    """An equilibrium below the SRF, if there is one, and the upper bound that collapses on the way showed."""
     srf = float(np.clip(0.85 * rigid_factor, 0.05, 20))
     collapse = Reduction(None, None)
     while not (found := standing_at(1 / srf)).stands:
         if found.stands is False:
             collapse = Reduction(None, srf, found.state, found.before)
         if srf <= LOWEST_SRF:
-            return collapse._replace(low=0.0) if collapse.high == srf else collapse
-        srf = max(LOWEST_SRF, srf * (0.7 if srf > 0.5 * rigid_factor else 0.25))
-
+            return None, collapse._replace(low=0.0) if collapse.high == srf else collapse
+        srf = max(LOWEST_SRF, srf * (0.5 if srf > 0.5 * rigid_factor else 0.25))
     for lower in (0.8 * srf, 0.6 * srf):
         if not _stands_in_place(model, found) and (again := standing_at(1 / lower)).stands:
             found = again
+    return found.state, collapse
 
-    assert found.state is not None
-    path, peak = [found.state], 0
-    for state in _slip_path(model, found.state):
-        path.append(state)
-        srfs = [1 / state.scale for state in path]
-        peak = int(np.argmax(srfs))
-        is_level = len(path) > 3 and max(srfs[-3:]) - min(srfs[-3:]) < LEVEL * srfs[-1]
-        if not is_level and peak == len(path) - 1 and (crept := _creeping_srf(model, path)):
-            srfs[-1], is_level = crept, True
-        if is_level or srfs[-1] < 0.98 * min(srfs[peak], rigid_factor):
-            is_past_rigid = srfs[-1] < (1 - 2 * LEVEL) * rigid_factor
-            srf = min(srfs[peak], rigid_factor) if is_past_rigid else srfs[-1]
-            is_jammed = srf > (1 + AGREEMENT) * rigid_factor
-            return Reduction(rigid_factor if is_jammed else srf, srf * (1 + LEVEL), state, path[-2])
-        if srfs[-1] > HIGHEST_SRF:
-            break
-    low = min(1 / path[peak].scale, rigid_factor)
-    if peak < len(path) - 2:
-        # Still falling from a peak, towards a level that the path did not reach.
-        return Reduction(low, max(low * (1 + LEVEL), 1 / path[-1].scale), path[-1], path[-2])
-    return collapse._replace(low=low)
+
+def _finished(model: Equilibria, path: list[State], rigid_factor: float) -> Reduction | None:
+    """The bounds, once a path has levelled off, crept too far, or fallen well past its peak."""
+    srfs = [1 / state.scale for state in path]
+    last, peak = srfs[-1], max(srfs)
+    is_level = len(path) > 3 and max(srfs[-3:]) - min(srfs[-3:]) < LEVEL * last
+    if not is_level and last == peak and (crept := _creeping_srf(model, path)):
+        last, peak, is_level = crept, crept, True
+    if not is_level and last >= 0.98 * min(peak, rigid_factor):
+        return None
+    srf = min(peak, rigid_factor) if last < (1 - 2 * LEVEL) * rigid_factor else last
+    is_jammed = srf > (1 + AGREEMENT) * rigid_factor
+    return Reduction(rigid_factor if is_jammed else srf, srf * (1 + LEVEL), path[-1], path[-2])
 
 
 def _creeping_srf(model: Equilibria, path: list[State]) -> float | None:
