@@ -24,7 +24,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # Redirected output on Windows is not UTF-8, and joints may be named in any script.
-            stream.reconfigure(errors="backslashreplace")
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         with showing_events():
             app(prog_name="backanalysis")
@@ -34,3 +34,6 @@ def main() -> None:
     except OSError as error:
         typer.echo(f"{error.filename}: {error.strerror}" if error.filename else str(error), err=True)
         sys.exit(ExitCode.BAD_INPUT)
+    except MemoryError:
+        typer.echo("Out of memory; close other programs, or use a coarser mesh or raster.", err=True)
+        sys.exit(ExitCode.SOLVER_CANNOT_RUN)

@@ -78,7 +78,7 @@ class _Deflated:
         unknowns, force = self._reference.strain(force)
         pushes = np.einsum("pij,pj->pi", tangent.extra, (space.to_gaps @ unknowns).reshape(-1, 3))
         image, weights = self.balance(
-            tangent.rock_factor * force + space.to_forces @ pushes.ravel(), self._controlled @ unknowns
+            tangent.rock_factor * force + space.to_forces @ pushes.ravel(), float(self._controlled @ unknowns)
         )
         return np.concatenate([unknowns, force, weights]), image
 
