@@ -185,13 +185,17 @@ def _warn_of_slips(opened: Session) -> None:
         emit(Note(text, warning=True))
 
 
-def _ranged_case(case: Case | Place, solver: str | None) -> Case:
+def on_solver(case: Case | Place, solver: str | None) -> Case:
+    """The case, read if need be, with `solver` in place of its own."""
     from backanalysis.case import Case, load_case, parse_case
 
     if not isinstance(case, Case):
-        case = load_case(case, solver)
-    elif solver:
-        case = parse_case(case.text, case.source, case.folder, solver)
+        return load_case(case, solver)
+    return parse_case(case.text, case.source, case.folder, solver) if solver else case
+
+
+def _ranged_case(case: Case | Place, solver: str | None) -> Case:
+    case = on_solver(case, solver)
     if not case.ranged:
         raise InputError(f"{case.source}: no parameter is a range; write one as friction_deg = [10, 30]")
     return case

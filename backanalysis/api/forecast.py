@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from backanalysis.api.campaign import on_solver
 from backanalysis.calibration import load_posterior
 from backanalysis.calibration.forecast import LEAST_RUNS, Forecast, Transfer
 from backanalysis.campaign.database import STORE_NAME
@@ -17,7 +18,7 @@ from backanalysis.campaign.forecasting import solve_forecast
 from backanalysis.campaign.session import Workplace
 from backanalysis.campaign.solvers import MANUAL
 from backanalysis.campaign.status import read_status
-from backanalysis.case import Case, load_case, parse_case
+from backanalysis.case import Case
 from backanalysis.errors import InputError
 from backanalysis.files.tables import write_table
 from backanalysis.files.writing import replacing
@@ -36,10 +37,7 @@ def predict(
     With `out`, the forecast, its draws and its runs are kept there, and an interrupted one resumes.
     """
     posterior = load_posterior(folder)
-    if not isinstance(case, Case):
-        case = load_case(case, solver)
-    elif solver:
-        case = parse_case(case.text, case.source, case.folder, solver)
+    case = on_solver(case, solver)
     if case.solver.name == MANUAL:
         raise InputError(
             f"{case.source}: solver.name: a forecast needs a solver that runs here; use --solver"
@@ -49,7 +47,7 @@ def predict(
     with tempfile.TemporaryDirectory() as scratch:
         store = Path(scratch) if out is None else Path(out) / "runs"
         forecast = solve_forecast(Transfer(posterior, case), runs, Workplace(jobs), store)
-    if (Path(folder) / STORE_NAME).exists() and (edited := read_status(folder)["edited"]):
+    if (Path(folder) / STORE_NAME).exists() and (edited := read_status(Path(folder))["edited"]):
         forecast = replace(forecast, warnings=(*forecast.warnings, edited))
     if out is not None:
         _save(forecast, Path(out))

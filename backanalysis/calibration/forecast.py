@@ -13,6 +13,8 @@ from backanalysis.calibration.posterior import LEVELS, Interval, Posterior
 from backanalysis.calibration.problem import MAIN, Run, Wall, bounds_of, shared_keys
 from backanalysis.calibration.sampling import spread_over
 from backanalysis.case import Case, Parameter
+from backanalysis.case.geometry_tables import SurveyedSlope
+from backanalysis.slope.kinematics import planar_sliding
 from backanalysis.slope.model import Array
 
 VERSION = 1
@@ -172,6 +174,7 @@ class Transfer:
         case, kept = self.case, ~np.isnan(srf)
         if case.water is None and not case.is_outside:
             yield f"{case.source} has no [water], so this forecast is for a dry wall."
+        yield from self._slabs()
         if others := [name for name in case.sets if name not in self._posterior.sets]:
             yield f"Not calibrated, so taken from the forecast case: the sets {', '.join(others)}."
         of_sets = [key for key in case.parameters if key.partition(".")[0] in self._posterior.sets]
@@ -189,6 +192,19 @@ class Transfer:
             yield f"{lost} runs gave no SRF."
         if bounded:
             yield f"{bounded} runs gave only a bound on the SRF, and count as if they lay on it."
+
+    def _slabs(self) -> Iterator[str]:
+        """The model holds the blocks that its joints cut, but a joint that daylights can also shed slabs."""
+        geometry, weakest = self.case.geometry, self._wall.values(self._rows.min(axis=0))
+        if geometry is None or isinstance(geometry.slope, SurveyedSlope) or len(geometry.joints) < 2:
+            return
+        for joint in geometry.joints:
+            friction = weakest.get(f"{joint.set}.friction_deg", 0)
+            if joint.orientation and planar_sliding(*geometry.slope.face, *joint.orientation, friction):
+                yield (
+                    f"{joint.name} dips out of this face more steeply than its friction angle, so a slab "
+                    "could slide on it alone. This forecast covers only the modelled blocks; check that too."
+                )
 
 
 def _water(case: Case) -> str:

@@ -211,8 +211,8 @@ def calibrate(problem: Problem, runs: Sequence[Run], seed: int) -> Posterior:
 
 
 def is_rough(posterior: Posterior) -> bool:
-    """Whether the surrogate for the case's own failure errs enough to distort the intervals."""
-    return posterior.surrogates[0].error_in_set > _ROUGH * posterior.model_error
+    """Whether the surrogate for the case's own failure errs by more than the model itself."""
+    return posterior.surrogates[0].error_in_set > posterior.model_error
 
 
 def _presses(distance: Array) -> bool:

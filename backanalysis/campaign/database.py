@@ -99,7 +99,7 @@ def check_format(connection: sqlite3.Connection, path: Path) -> bool:
 
 
 def no_campaign(folder: Path) -> InputError:
-    return InputError(f"{folder}: holds no campaign; start one with `backanalysis run CASE --out {folder}`")
+    return InputError(f'{folder}: holds no campaign; start one with `backanalysis run CASE --out "{folder}"`')
 
 
 @contextmanager

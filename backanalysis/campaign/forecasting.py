@@ -26,8 +26,8 @@ def solve_forecast(transfer: Transfer, runs: int | None, workplace: Workplace, f
     ) as opened:
         solved = opened.play(partial(forecast_runs, transfer=transfer, count=runs))
         made = list(finished_runs(opened.store).values())
-    answered = (_answers(made, trials) for trials in (transfer.trials(solved["draws"]), solved["extremes"]))
-    return transfer.forecast(*answered, warnings=solved["warnings"])
+    draws, checks = _answers(made, transfer.trials(solved["draws"])), _answers(made, solved["extremes"])
+    return transfer.forecast(draws, checks, solved["warnings"])
 
 
 def forecast_runs(context: Context, transfer: Transfer, count: int | None) -> Steps[dict[str, Any]]:

@@ -14,7 +14,8 @@ from backanalysis.campaign.solvers import MANUAL, capabilities_of
 from backanalysis.campaign.strategy import Request
 from backanalysis.errors import InputError
 from backanalysis.events import Note, emit
-from backanalysis.files.tables import Table, header_key, read_table
+from backanalysis.files.layout import header_key
+from backanalysis.files.tables import Table, read_table
 from backanalysis.solver import Outcome
 
 MAX_ROWS = 5000

@@ -65,7 +65,7 @@ class LocalCrew:
 
 @contextmanager
 def _deaf_to_ctrl_c() -> Iterator[None]:
-    """A worker inherits this, and so prints no traceback if Ctrl-C comes while it starts."""
+    """Except on Windows, a worker inherits this, and prints no traceback if Ctrl-C comes as it starts."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -183,7 +183,10 @@ class Session:
     def write_runs(self) -> None:
         runs = list(finished_runs(self.store).values())
         table = run_table(runs, [*self._fresh["ranges"], *self._fresh["fixed"]])
-        write_table(self.store.folder / RUNS_FILE, *table, encoding=FOR_EXCEL)
+        try:
+            write_table(self.store.folder / RUNS_FILE, *table, encoding=FOR_EXCEL)
+        except PermissionError as error:  # Left open in Excel, it must not hold up the answer.
+            emit(Note(f"{error.filename} is out of date: {error.strerror}", warning=True))
 
 
 @contextmanager

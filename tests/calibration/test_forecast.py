@@ -206,3 +206,12 @@ def test_a_smooth_wall_needs_few_runs_and_a_rare_mechanism_gets_them_all(back_an
     assert len(solved_on_fe(back_analysis[1], planned)) <= 23
     runs = solved_on_fe(back_analysis[1], lifting)
     assert len(runs) >= 55 and any(run.parameters["water.ru"] > 0.199 for run in runs)
+
+
+def test_a_joint_that_could_shed_a_slab_is_named(example):
+    folder, _ = example
+    design = (folder / "design.toml").read_text()
+    for face, named in (("70/140", []), ("70/160", ["right"])):
+        case = parse_case(design.replace("70/140", face), "design.toml", folder)
+        warnings = backanalysis.predict(folder / "out", case, runs=8).warnings
+        assert [text.split()[0] for text in warnings if "slab" in text] == named

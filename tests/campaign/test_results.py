@@ -173,12 +173,12 @@ def test_a_lost_posterior_is_made_again(finished, tmp_path):
     assert (tmp_path / "posterior.json").read_bytes() == (finished / "posterior.json").read_bytes()
 
 
-def test_a_table_held_open_by_excel_is_named_and_no_run_is_lost(tmp_path, monkeypatch):
+def test_a_result_held_open_is_named_and_no_run_is_lost(tmp_path, monkeypatch):
     def in_use(*paths):
         raise PermissionError(13, "Access is denied")
 
     case = wedge_case(tmp_path)
-    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"close it.*runs\.csv"):
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"close it.*sweep\.json"):
         patch.setattr(Path, "replace", in_use)
         backanalysis.sweep(case, 5, tmp_path / "out")
     assert backanalysis.status(tmp_path / "out")["runs"]["plain"] == 5

@@ -1,8 +1,10 @@
 """Resuming, extending and refusing; and what a full disk or a damaged store does."""
 
+import errno
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -227,3 +229,18 @@ def test_a_longer_file_of_shear_tests_keeps_the_runs(copied, solved):
         case.with_name("tests.csv").write_text(text)
         intervals.append(backanalysis.run(case, out).intervals[FRICTION])
     assert intervals[0] != intervals[1] and not any(not trial.ssr for trial in solved)
+
+
+def test_a_table_left_open_in_excel_does_not_hold_up_the_answer(copied, monkeypatch):
+    (case, out), events, replace = copied, [], Path.replace
+
+    def as_on_windows(source, target):
+        if target.name == "runs.csv":
+            raise PermissionError(errno.EACCES, "Access is denied")
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    (out / "result.json").unlink()
+    with listening(events.append):
+        assert backanalysis.run(case, out).calibrated
+    assert (out / "result.json").exists() and "runs.csv is out of date" in events[-1].text
