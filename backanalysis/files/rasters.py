@@ -277,7 +277,7 @@ def _height_unit(path: Path, native: Grid, band_unit: str | None) -> str:
         return "ft"
     if re.match(r"(m|met(er|re)s?|masl|mrl)\b", band_unit or "", re.IGNORECASE):
         return "m"
-    if band_unit:
+    if band_unit and band_unit.lower() not in ("unspecified", "unknown", "none"):
         raise InputError(
             f"{path}: says that its heights are in {band_unit!r}; convert them to metres, "
             "or give --height-unit m or ft if that is what they are in"

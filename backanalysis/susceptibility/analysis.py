@@ -12,7 +12,7 @@ from backanalysis.susceptibility.factors import MECHANICS, TERRAIN
 from backanalysis.susceptibility.preparation import varying
 from backanalysis.susceptibility.ratios import Classing
 from backanalysis.susceptibility.recipe import Fitted, fit
-from backanalysis.susceptibility.samples import Samples
+from backanalysis.susceptibility.samples import Samples, at_most
 from backanalysis.susceptibility.scores import THRESHOLD
 from backanalysis.susceptibility.site import Site
 from backanalysis.susceptibility.study import Study
@@ -23,6 +23,7 @@ from backanalysis.susceptibility.zones import Zones, class_breaks, histogram
 
 TILE_CELLS = 2**16
 STATISTICS_CELLS = 250_000
+RANKED_PLACES = 2500
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Analysis:
     score: np.ndarray
     beyond: np.ndarray
     zones: Zones
+    held_out_landslides: np.ndarray
     explanation: Explanation
     class_statistics: list[tuple[str, str, float, int, float]]
 
@@ -67,16 +69,10 @@ class Analysis:
 def analyse(site: Site, study: Study) -> Analysis:
     settings, samples, chosen = study.settings, site.samples, chosen_elements(site, study)
     _note_constant_factors(samples, study.source)
-    splits = folds.spatial_splits(samples, settings.validation, settings.seed)
-    planned = settings.validation.folds * settings.validation.repeats
-    if len(splits) < max(2, 0.6 * planned):
-        raise TooFewSamples(
-            f"{study.source}: only {len(splits)} of {planned} spatial folds have landslides and stable "
-            "ground on each side, so no map can be tested; add landslides from other parts of the area, "
-            "or reduce validation.buffer_m"
-        )
+    splits = _spatial_splits(samples, study)
     fitted = fit(samples, settings, "Fitting")
-    spatial = validate(samples, splits, settings, "Spatial cross-validation", explained=True)
+    ground = at_most(_ground(site, RANKED_PLACES), RANKED_PLACES, np.random.default_rng(settings.seed))
+    spatial = validate(samples, splits, settings, "Spatial cross-validation", site.values_at(ground))
     at_random = folds.random_splits(samples, settings.validation.folds, settings.seed)
     random = validate(samples, at_random, settings, "Random cross-validation")
     groups = {}
@@ -96,9 +92,23 @@ def analyse(site: Site, study: Study) -> Analysis:
         score,
         beyond,
         _zones(site, score, settings.output.classes),
+        # Each fold's model has a scale of its own, so its scores reach the map's by their rank on the ground.
+        np.quantile(score[ground], spatial.outranked),
         explain(site, fitted, score, chosen, study),
         _class_statistics(site),
     )
+
+
+def _spatial_splits(samples: Samples, study: Study) -> list[folds.Split]:
+    how = study.settings.validation
+    splits, planned = folds.spatial_splits(samples, how, study.settings.seed), how.folds * how.repeats
+    if len(splits) < max(2, 0.6 * planned):
+        raise TooFewSamples(
+            f"{study.source}: only {len(splits)} of {planned} spatial folds have landslides and stable "
+            "ground on each side, so no map can be tested; add landslides from other parts of the area, "
+            "or reduce validation.buffer_m"
+        )
+    return splits
 
 
 def predict(site: Site, fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
@@ -135,6 +145,14 @@ def _areas_m2(site: Site) -> np.ndarray | None:
     return site.units.area_m2 if site.units is not None and site.units.area_m2.all() else None
 
 
+def _ground(site: Site, cells: int) -> np.ndarray:
+    """Every searched unit, or about so many searched cells, evenly spread."""
+    if site.units is not None or site.dem is None:
+        return np.flatnonzero(site.searched)
+    _, spread = lattice_cells(site.dem.grid, int(cells / site.searched.mean()))
+    return spread[site.searched[spread]]
+
+
 def _zones(site: Site, score: np.ndarray, method: str) -> Zones:
     areas = _areas_m2(site)
     searched = histogram(score[site.searched], None if areas is None else areas[site.searched])
@@ -146,10 +164,7 @@ def _zones(site: Site, score: np.ndarray, method: str) -> Zones:
 
 def _class_statistics(site: Site) -> list[tuple[str, str, float, int, float]]:
     """For each class of each factor: its share of the searched ground, its landslides and their ratio."""
-    ground, areas = np.arange(len(site.units or ())), _areas_m2(site)
-    if site.units is None and site.dem is not None:
-        _, ground = lattice_cells(site.dem.grid, int(STATISTICS_CELLS / site.searched.mean()))
-    ground = ground[site.searched[ground]]
+    ground, areas = _ground(site, STATISTICS_CELLS), _areas_m2(site)
     everywhere, failed = np.split(site.values_at(np.append(ground, site.landslides)), [len(ground)])
     rows = []
     for factor, values, of_failed in zip(site.samples.factors, everywhere.T, failed.T, strict=True):

@@ -132,8 +132,7 @@ def classes(analysis: Analysis) -> list[dict[str, Any]]:
         [0, *table.breaks, 1],
     )
     # The map was fitted to its own landslides, so their count flatters it. These scores are a fair test.
-    spatial = analysis.spatial.chosen
-    unseen = table.by_class(zones.histogram(np.concatenate(spatial.scores)[np.concatenate(spatial.labels)]))
+    unseen = table.by_class(zones.histogram(analysis.held_out_landslides))
     rows = []
     for index, name in enumerate(zones.NAMES):
         km2, count = float(area[index]) / 1e6, int(landslides[index])

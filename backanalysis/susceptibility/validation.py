@@ -76,30 +76,43 @@ class Scored:
 
 @dataclass(frozen=True)
 class Validation:
-    """If `explained`, `importance` is folds by factors: the held-out AUC lost when a factor is shuffled."""
+    """`importance` is folds by factors: the held-out AUC lost when a factor is shuffled.
+
+    `outranked` is, for each held-out landslide sample, the share of the ground that its fold scores lower.
+    """
 
     chosen: Scored
     members: dict[str, Scored]
     importance: np.ndarray
+    outranked: np.ndarray
 
 
 def validate(
-    samples: Samples, splits: list[Split], settings: Settings, step: str, explained: bool = False
+    samples: Samples, splits: list[Split], settings: Settings, step: str, ground: np.ndarray | None = None
 ) -> Validation:
-    def run(split: Split) -> tuple[np.ndarray, dict[str, np.ndarray], np.ndarray]:
+    """`ground` holds the factors of places across the map. Without it, only the scores are measured."""
+
+    def run(split: Split) -> tuple[np.ndarray, dict[str, np.ndarray], np.ndarray, np.ndarray]:
         fitted, test = fit(samples[split.train], settings), samples[split.test]
         members = {title: member(test.values) for title, member in fitted.members.items()}
         predicted = fitted.blend(members)
-        losses = _permutation_losses(fitted, test, predicted, settings.seed) if explained else np.empty(0)
-        return predicted, members, losses
+        if ground is None:
+            return predicted, members, np.empty(0), np.empty(0)
+        losses = _permutation_losses(fitted, test, predicted, settings.seed)
+        return predicted, members, losses, _share_below(predicted[test.label], np.sort(fitted(ground)))
 
-    chosen, members, importance = zip(*each(step, run, splits), strict=True)
+    chosen, members, importance, outranked = zip(*each(step, run, splits), strict=True)
 
     def held_out(predicted: list[np.ndarray]) -> Scored:
         return Scored(samples, splits, predicted, settings.validation.blocks)
 
     by_title = {title: held_out([fold[title] for fold in members]) for title in members[0]}
-    return Validation(held_out(list(chosen)), by_title, np.array(importance))
+    return Validation(held_out(list(chosen)), by_title, np.array(importance), np.concatenate(outranked))
+
+
+def _share_below(score: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """Ties count half."""
+    return (ordered.searchsorted(score, "left") + ordered.searchsorted(score, "right")) / (2 * len(ordered))
 
 
 def _half_width(resampled: np.ndarray) -> float:

@@ -5,6 +5,7 @@ import re
 import sqlite3
 import tomllib
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -20,6 +21,8 @@ import backanalysis
 from backanalysis.errors import InputError
 from backanalysis.files.rasters import read_aligned
 from backanalysis.susceptibility import study as schema
+from backanalysis.susceptibility import validation
+from backanalysis.susceptibility.recipe import fit
 from cases import synthetic_site
 from tests.maps import sites
 from tests.maps.sites import NORTH, WEST
@@ -137,6 +140,18 @@ def test_classes_that_give_the_label_away_are_refused(tmp_path):
     kinds = np.where(sites.planted().label, np.resize(["flow", "slide"], 300), "none")
     with pytest.raises(InputError, match="'kind' gives the label away"):
         backanalysis.map(write_table(tmp_path, kind=kinds), out=tmp_path / "map")
+
+
+def test_held_out_classes_do_not_depend_on_the_scale_of_a_fold_s_scores(site, monkeypatch):
+    def held_out():
+        classes = backanalysis.map(sites.write_study(site), out=site / "map").metrics["classes"]
+        return [row["share_of_held_out"] for row in classes]
+
+    usual = held_out()
+    monkeypatch.setattr(
+        validation, "fit", lambda *given: replace(fit(*given), weights={"rank-logistic": 0.125})
+    )
+    assert held_out() == usual and usual[-1] > usual[0]
 
 
 def test_coarse_outlines_hide_no_cell_of_the_highest_class(site, monkeypatch):

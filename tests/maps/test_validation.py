@@ -81,7 +81,7 @@ def test_encoding_and_selecting_among_noise_finds_nothing():
 def test_permutation_importance_finds_the_planted_factor():
     samples, settings = sites.planted(), sites.settings(models=[{"name": "logistic"}])
     losses = validate(
-        samples, spatial_splits(samples, settings.validation, 1), settings, "", explained=True
+        samples, spatial_splits(samples, settings.validation, 1), settings, "", ground=samples.values
     ).importance
     assert losses.mean(axis=0) == pytest.approx([0.42, 0, 0, 0], abs=0.06)
 
