@@ -12,6 +12,7 @@ from backanalysis.campaign.records import finished_runs
 from backanalysis.campaign.sampling import identity, not_yet_made
 from backanalysis.campaign.session import Workplace, alone, session
 from backanalysis.campaign.strategy import Batch, Context, Request, Run, Steps
+from backanalysis.case.doubts import doubts_at_midpoint
 
 FIRST_RUNS, MOST_RUNS_ON_FE = 16, 60
 
@@ -27,7 +28,9 @@ def solve_forecast(transfer: Transfer, runs: int | None, workplace: Workplace, f
         solved = opened.play(partial(forecast_runs, transfer=transfer, count=runs))
         made = list(finished_runs(opened.store).values())
     draws, checks = _answers(made, transfer.trials(solved["draws"])), _answers(made, solved["extremes"])
-    return transfer.forecast(draws, checks, solved["warnings"])
+    case = transfer.case
+    doubts = [] if case.is_outside else doubts_at_midpoint(case.model(coarse=True))
+    return transfer.forecast(draws, checks, [*solved["warnings"], *doubts])
 
 
 def forecast_runs(context: Context, transfer: Transfer, count: int | None) -> Steps[dict[str, Any]]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from backanalysis.campaign.records import to_json
 from backanalysis.case import Case
+from backanalysis.case.doubts import doubts_at_midpoint
 from backanalysis.slope.model import Array, BlockMesh
 from backanalysis.solver import DisplacementField
 
@@ -47,6 +48,8 @@ class StoredModel:
 
 def pack_model(case: Case, solver_warnings: Sequence[str]) -> bytes:
     model = case.model(coarse=True)
+    # An outside model brings its own rock and loads.
+    doubts = [] if case.is_outside else doubts_at_midpoint(model)
     described = {
         "blocks": [
             {each.name: getattr(block, each.name) for each in fields(StoredBlock)} for block in model.blocks
@@ -59,7 +62,7 @@ def pack_model(case: Case, solver_warnings: Sequence[str]) -> bytes:
         "observed_blocks": model.observed_blocks and sorted(model.observed_blocks),
         "points": model.points,
         "notes": list(model.notes),
-        "warnings": list(dict.fromkeys([*model.warnings, *solver_warnings])),
+        "warnings": list(dict.fromkeys([*model.warnings, *solver_warnings, *doubts])),
     }
     return _pack(vars(model.mesh) | {"described": to_json(described)})
 

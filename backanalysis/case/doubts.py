@@ -27,6 +27,11 @@ def doubts(rigid: RigidBlocks, weakest: Sequence[Mechanism]) -> Iterator[str]:
     yield from _overstressed_rock(model, weakest)
 
 
+def doubts_at_midpoint(model: SlopeModel) -> list[str]:
+    rigid = RigidBlocks(model)
+    return list(doubts(rigid, rigid.weakest(model.case.midpoint())))
+
+
 def factor_span(rigid: RigidBlocks) -> tuple[float, float]:
     """The factor with every range at its weaker end, and at its stronger, each end judged at the middle."""
     case = rigid.model.case

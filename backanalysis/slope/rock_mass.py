@@ -15,7 +15,7 @@ from backanalysis.slope.model import Array, BlockMesh
 from backanalysis.slope.observed import Observed, compared_volumes, observed_blocks
 from backanalysis.slope.phrases import describe_volume, listed
 from backanalysis.slope.planes import Frame, GeometryError, Plane
-from backanalysis.slope.sizing import default_size, element_sizes
+from backanalysis.slope.sizing import coarseness_warnings, default_size, element_sizes
 from backanalysis.slope.solids import Joint, Solid, crossings_on_slices, meeting_points
 
 MAX_BLOCKS = 500
@@ -83,6 +83,7 @@ def cut_rock(
             assembly = Assembly(pieces, layout.joints, assembly.piece_block)
     notes = [*layout.notes, *_sliver_notes(welded, removed)]
     warnings = [*layout.warnings, *left_out, *_sliver_warnings(blocks, removed, observed)]
+    warnings += coarseness_warnings(assembly, size)
     if (failed_m3 := layout.failed_volume_m3) is not None:
         agrees, comparison = compared_volumes(failed_m3, blocks, chosen)
         (notes if agrees else warnings).append(comparison)

@@ -1,5 +1,7 @@
 """How large the elements are on the removable blocks."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from backanalysis.slope.blocks import Assembly
@@ -10,10 +12,19 @@ MAX_FINE_FACES = 40_000
 # By default, about this many triangles cover the removable blocks.
 DEFAULT_FACES = 420
 FEWEST_FACES_ON_A_BLOCK = 30
+COARSE_RATIO = 2.5
 
 
 def default_size(assembly: Assembly) -> float:
     return _size_for(assembly, DEFAULT_FACES)
+
+
+def coarseness_warnings(assembly: Assembly, size: float) -> Iterator[str]:
+    if size > COARSE_RATIO * (usual := default_size(assembly)):
+        yield (
+            f"solver.mesh_size_m: {size:.3g} m is far coarser than the default of {usual:.2g} m, and can put "
+            "the SRF 15% too high. Run `check --converge`, or leave it out."
+        )
 
 
 def _size_for(assembly: Assembly, faces: int) -> float:

@@ -215,3 +215,14 @@ def test_a_joint_that_could_shed_a_slab_is_named(example):
         case = parse_case(design.replace("70/140", face), "design.toml", folder)
         warnings = backanalysis.predict(folder / "out", case, runs=8).warnings
         assert [text.split()[0] for text in warnings if "slab" in text] == named
+
+
+def test_rock_too_weak_to_stay_elastic_is_named_by_a_campaign_and_a_forecast(example, tmp_path):
+    folder, _ = example
+    weak = "[rock]\nstrength_mpa = 0.2"
+    design, failure = (
+        parse_case((folder / name).read_text().replace("[rock]", weak), name, folder)
+        for name in ("design.toml", "case.toml")
+    )
+    for answer in (backanalysis.predict(folder / "out", design, runs=8), backanalysis.run(failure, tmp_path)):
+        assert any("lets only joints fail" in text for text in answer.warnings)

@@ -182,3 +182,8 @@ def test_a_twisting_wedge_gets_no_credit_for_strength_that_needs_vast_slip():
         for key, value in strengths.items()
     }
     assert session.solve(Trial(case.values(stronger))).outcome == "stable"
+
+
+def test_a_mesh_far_coarser_than_the_default_is_doubted(wedge):
+    assert not wedge.warnings
+    assert "--converge" in WEDGE.model(3 * WEDGE.model(coarse=True).mesh_size_m).warnings[0]
