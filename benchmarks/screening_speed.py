@@ -69,9 +69,9 @@ def errors(folder: Path) -> tuple[np.ndarray, float]:
     cells = np.random.default_rng(0).choice(np.flatnonzero(mapped > 0), SAMPLED_CELLS, replace=False)
     direct, start = np.zeros(len(cells)), time.perf_counter()
     for walls in terrain.scales:
-        on = walls.holds(cells)
-        risk = evaluate(rock, Loads(settings.ru or 0), *walls.at(cells[on]))
-        direct[on] = np.maximum(direct[on], risk.probability)
+        on = np.flatnonzero(walls.holds(cells))
+        for at, points in ((on, walls.at(cells[on])), *walls.parts_at(cells)):
+            direct[at] = np.maximum(direct[at], evaluate(rock, Loads(settings.ru or 0), *points).probability)
     seconds = (time.perf_counter() - start) / len(cells) * np.isfinite(terrain.scales[2].height_m).sum()
     return np.abs(mapped.flat[cells] - direct), seconds
 

@@ -216,7 +216,8 @@ def _straight(laws: list[MohrCoulomb], rock: Rock, motion: Motion, places: _Plac
     """Friction gives the same factor of safety at every size, and cohesion's share falls with the size."""
     moves = motion.driving_kn > 0
     per_driving = np.where(moves, 1 / motion.driving_kn, 0)
-    frictional, cohesive = places.spread(np.where(moves, 0, np.inf), np.inf), np.zeros(1, np.float32)
+    frictional = places.spread(np.where(moves, 0, np.inf), np.inf)
+    cohesive = np.zeros_like(frictional)
     for law, normal, area in zip(laws, motion.normal_kn.T, motion.areas.T, strict=True):
         cohesion = law.cohesion_kpa / rock.unit_weight_kn_m3
         frictional = frictional + places.spread(normal * per_driving) * np.float32(law.tan_friction).T

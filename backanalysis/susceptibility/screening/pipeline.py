@@ -12,7 +12,7 @@ import shapely
 
 from backanalysis.errors import InputError
 from backanalysis.events import Note, emit
-from backanalysis.files.rasters import Dem, read_dem, regrid
+from backanalysis.files.rasters import Dem, Grid, read_dem, regrid
 from backanalysis.files.settings import validate
 from backanalysis.slope.model import Array
 from backanalysis.susceptibility.features import read_features
@@ -58,10 +58,7 @@ def screen(
     the one stated for the DEM, which its designs share.
     """
     settings = validate(ScreeningSettings, table, source, "screening")
-    if dem.grid.size > MAX_CELLS:
-        raise InputError(
-            f"{dem.source}: screening takes at most {MAX_CELLS:,} cells; crop or coarsen the DEM"
-        )
+    check_size(dem.grid, dem.source)
     domains = read_domains(settings, calibration, dem.grid, source, folder)
     loads = Loads(_forecast_ru(settings, domains, source), settings.coefficient_g)
     faults = read_faults(settings.faults, domains, dem, source, folder)
@@ -91,6 +88,11 @@ def screen(
         pit.warnings,
         kept,
     )
+
+
+def check_size(grid: Grid, source: str) -> None:
+    if grid.size > MAX_CELLS:
+        raise InputError(f"{source}: screening takes at most {MAX_CELLS:,} cells; crop or coarsen the DEM")
 
 
 @dataclass(frozen=True)

@@ -137,7 +137,7 @@ class Screening:
     @property
     def has_unstable_ground(self) -> bool:
         outlooks = filter(None, (self.forecast, self.scattered))
-        on_faults = bool(self._unstable_blocks or self._unstable_outcrops)
+        on_faults = bool(self._unstable_blocks or self.unstable_outcrops)
         return on_faults or any(each.areas_m2[State.UNSTABLE] for each in outlooks)
 
     @property
@@ -155,11 +155,11 @@ class Screening:
             f"{percent(block.probability)}."
             for block in self._unstable_blocks[:1]
         ]
-        parts += [f"Where {_of_outcrop(outcrop)}." for outcrop in self._unstable_outcrops[:1]]
+        parts += [f"Where {_of_outcrop(outcrop)}." for outcrop in self.unstable_outcrops[:1]]
         return " ".join(parts)
 
     @property
-    def _unstable_outcrops(self) -> list[Outcrop]:
+    def unstable_outcrops(self) -> list[Outcrop]:
         return [outcrop for outcrop in self.outcrops if outcrop.verdict.probability > UNSTABLE_ABOVE]
 
     @property
