@@ -33,7 +33,7 @@ _PANEL_IN = 4.2
 
 
 def forecast_picture(result: Screening) -> Picture:
-    return Picture(partial(_draw_forecast, result), (10, 1.2 + _PANEL_IN * _tallness(result)))
+    return Picture(partial(_draw_forecast, result), (10, 1.5 + _PANEL_IN * _tallness(result)))
 
 
 def scenario_picture(result: Screening) -> Picture:
@@ -103,7 +103,7 @@ def _draw_forecast(result: Screening, figure: Figure) -> None:
     image = _plan(
         left, result, forecast, forecast.probability, _ramp(CONTOURS), (0, 1), "Probability of failure"
     )
-    figure.colorbar(image, ax=left, location="bottom", shrink=0.7, aspect=30)
+    figure.colorbar(image, ax=left, location="bottom", shrink=0.7, aspect=30, panchor=False)
     _mark(left, result)
     states = np.where(forecast.state == State.NO_DATA, np.nan, forecast.state)
     colours = ListedColormap([colour for _, colour in STATES.values()])

@@ -83,7 +83,7 @@ def test_a_lone_fault_that_comes_out_of_a_straight_wall_is_screened_there(tmp_pa
     assert not result.blocks and not result.forecast.areas_m2[State.UNSTABLE]
     assert outcrop.verdict.median == pytest.approx(culmann(30, 65, 35, 20), rel=0.02)
     text, tone = headline(result)
-    assert "a slab on shear" in text and tone == "bad"
+    assert text.startswith("Where shear comes out") and tone == "bad"
     assert "a slab on shear" in Page("Pit", sections=sections(result)[4:5]).html()
 
 

@@ -150,13 +150,15 @@ class Screening:
                     f"If the joints scatter by {scattered.conditions.scatter_deg:g} degrees, "
                     f"a further {rounded(more_m2):,.0f} m2 is unstable."
                 )
-        parts += [
+        on_faults = [
             f"Located {block.name}, of {rounded(block.piece.volume_m3):,.0f} m3, has a probability of "
             f"{percent(block.probability)}."
             for block in self._unstable_blocks[:1]
         ]
-        parts += [f"Where {_of_outcrop(outcrop)}." for outcrop in self.unstable_outcrops[:1]]
-        return " ".join(parts)
+        on_faults += [f"Where {_of_outcrop(outcrop)}." for outcrop in self.unstable_outcrops[:1]]
+        # A danger comes before any word that the walls stand.
+        has_unstable_walls = self.forecast.areas_m2[State.UNSTABLE]
+        return " ".join(parts + on_faults if has_unstable_walls else on_faults + parts)
 
     @property
     def unstable_outcrops(self) -> list[Outcrop]:
