@@ -14,7 +14,6 @@ from backanalysis.susceptibility.samples import at_most
 from backanalysis.susceptibility.shapley import Explainer
 from backanalysis.susceptibility.site import Site
 from backanalysis.susceptibility.study import Study
-from backanalysis.susceptibility.trees import Trees
 
 SAMPLES_PER_CLASS = 150
 INTERACTING_FACTORS = 5
@@ -110,12 +109,12 @@ def explain(
     strongest = np.argsort(-np.abs(shap).mean(axis=0))[: min(INTERACTING_FACTORS, len(fitted.factors))]
     trees, bags = {}, {}
     for title, member in fitted.members.items():
-        learner, matrix = member.learner, member.prepared.matrix
-        grown = learner.trees if isinstance(learner, Ensemble) else learner
-        if isinstance(grown, Trees):
-            trees[title] = grown.importance(matrix.shape[1])
-        if isinstance(learner, Ensemble) and learner.name == "forest":
-            bags[title] = out_of_bag_error(learner.estimator, matrix, member.prepared.label)
+        if isinstance(learner := member.learner, Ensemble):
+            trees[title] = learner.trees.importance(member.prepared.matrix.shape[1])
+            if learner.name == "forest":
+                bags[title] = out_of_bag_error(
+                    learner.estimator, member.prepared.matrix, member.prepared.label
+                )
     return Explanation(
         explainer.base,
         values,

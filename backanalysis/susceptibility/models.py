@@ -10,10 +10,8 @@ import numpy as np
 from scipy.special import expit
 
 from backanalysis.errors import InputError
-from backanalysis.files.settings import validate
 from backanalysis.learn.validation import Predictor
 from backanalysis.susceptibility import trees
-from backanalysis.susceptibility.extra_trees import ExtraTrees
 
 # Below this many rows, a library's own prediction is quicker than converting its trees.
 _WORTH_CONVERTING = 2000
@@ -58,7 +56,12 @@ KINDS = {
         _BAGGED,
         trees.from_sklearn,
     ),
-    "extra-trees": Kind("", {"n_estimators": 120, "min_samples_leaf": 5, "max_features": 0.5}, _BAGGED),
+    "extra-trees": Kind(
+        "sklearn.ensemble.ExtraTreesClassifier",
+        {"n_estimators": 120, "min_samples_leaf": 5, "max_features": 0.5},
+        _BAGGED,
+        trees.from_sklearn,
+    ),
     "lightgbm": Kind(
         "lightgbm.LGBMClassifier",
         _GENTLE
@@ -102,9 +105,6 @@ def check_settings(name: str, settings: Mapping[str, Any], source: str) -> None:
     kind = KINDS[name]
     if not isinstance(settings.get("n_estimators", 1), int):
         raise InputError(f"{source}: {name}: n_estimators must be a whole number")
-    if name == "extra-trees":
-        validate(ExtraTrees, kind.defaults | dict(settings), source, "models.settings")
-        return
     own = set(_estimator(name, {}, 0).get_params()) if kind.estimator and settings else set()
     known = sorted(set(kind.space) | (own & _ALSO_SETTABLE))
     for key in settings.keys() - known:
@@ -125,8 +125,6 @@ def fit_learner(
     chosen = KINDS[name].defaults | dict(settings)
     if most_trees and name in ("forest", "extra-trees"):
         chosen["n_estimators"] = min(chosen["n_estimators"], most_trees)
-    if name == "extra-trees":
-        return ExtraTrees(**chosen).grow(matrix, label, seed)
     estimator = _estimator(name, chosen, seed)
     scaled = _scaler(matrix, name == "rank-logistic") if KINDS[name].convert is None else np.asarray
     weights = (len(label) / 2 / np.bincount(label))[label.astype(int)]

@@ -10,7 +10,7 @@ from numba import njit
 
 _BLOCK, _SHORT_BLOCK = 8192, 256
 _SMALL_TREE = 64
-LEFT, RIGHT, FEATURE, THRESHOLD, VALUE, GAIN, COVER = range(7)
+_LEFT, _RIGHT, _FEATURE, _THRESHOLD, _VALUE, _GAIN, _COVER = range(7)
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class Trees:
 
     def importance(self, columns: int) -> dict[str, np.ndarray]:
         """As XGBoost defines them: how many splits use each column, and their mean gain and cover."""
-        split = self.links[:, LEFT] >= 0
-        feature = self.links[split, FEATURE]
+        split = self.links[:, _LEFT] >= 0
+        feature = self.links[split, _FEATURE]
         weight = np.bincount(feature, minlength=columns)
         gain, cover = (np.bincount(feature, of[split], columns) for of in (self.gain, self.cover))
         return {
@@ -57,7 +57,7 @@ def from_sklearn(estimator: Any) -> Trees:
         gain = disorder - disorder[left] - disorder[right]
         return np.column_stack([left, right, tree.feature, tree.threshold, value, gain, weight])
 
-    return joined(nodes(member.tree_) for member in members)
+    return _joined(nodes(member.tree_) for member in members)
 
 
 def from_lightgbm(estimator: Any) -> Trees:
@@ -78,7 +78,7 @@ def from_lightgbm(estimator: Any) -> Trees:
                 rows.append((-1, -1, 0, 0, node["leaf_value"], 0, 0))
         return np.array(rows, float)
 
-    return joined(nodes(tree["tree_structure"]) for tree in estimator.booster_.dump_model()["tree_info"])
+    return _joined(nodes(tree["tree_structure"]) for tree in estimator.booster_.dump_model()["tree_info"])
 
 
 def from_xgboost(estimator: Any) -> Trees:
@@ -92,20 +92,20 @@ def from_xgboost(estimator: Any) -> Trees:
         return np.column_stack([*links, below, number, tree["loss_changes"], tree["sum_hessian"]])
 
     model = json.loads(estimator.get_booster().save_raw("json"))["learner"]["gradient_booster"]["model"]
-    return joined(nodes(tree) for tree in model["trees"])
+    return _joined(nodes(tree) for tree in model["trees"])
 
 
-def joined(trees: Iterable[np.ndarray]) -> Trees:
+def _joined(trees: Iterable[np.ndarray]) -> Trees:
     tables = list(trees)
     sizes = [len(table) for table in tables]
     roots, table = np.cumsum([0, *sizes[:-1]]), np.concatenate(tables)
-    leaf = table[:, LEFT] < 0
+    leaf = table[:, _LEFT] < 0
     table[~leaf, :2] += np.repeat(roots, sizes)[~leaf, None]
     # Rounding a threshold down to float32 leaves every float32 value on the side that it was.
-    threshold = table[:, THRESHOLD].astype(np.float32)
-    threshold = np.where(threshold > table[:, THRESHOLD], np.nextafter(threshold, -np.inf), threshold)
-    numbers = np.where(leaf, table[:, VALUE], threshold).astype(np.float32)
-    return Trees(roots, table[:, :3].astype(np.int32), numbers, table[:, GAIN], table[:, COVER])
+    threshold = table[:, _THRESHOLD].astype(np.float32)
+    threshold = np.where(threshold > table[:, _THRESHOLD], np.nextafter(threshold, -np.inf), threshold)
+    numbers = np.where(leaf, table[:, _VALUE], threshold).astype(np.float32)
+    return Trees(roots, table[:, :3].astype(np.int32), numbers, table[:, _GAIN], table[:, _COVER])
 
 
 @njit(cache=True, nogil=True)
@@ -139,13 +139,13 @@ def _by_partition(
                 waiting -= 1
                 node, here = pending[waiting, 0], pending[waiting, 3]
                 start, stop = pending[waiting, 1], pending[waiting, 2]
-                number, feature, there = numbers[node], np.uint64(links[node, FEATURE]), one - here
-                if links[node, LEFT] < 0:
+                number, feature, there = numbers[node], np.uint64(links[node, _FEATURE]), one - here
+                if links[node, _LEFT] < 0:
                     for at in range(start, stop):
                         sums[lists[here, at]] += number
                     continue
-                lower, upper = links[node, LEFT], links[node, RIGHT]
-                if links[lower, LEFT] < 0 and links[upper, LEFT] < 0:  # The last split needs no lists.
+                lower, upper = links[node, _LEFT], links[node, _RIGHT]
+                if links[lower, _LEFT] < 0 and links[upper, _LEFT] < 0:  # The last split needs no lists.
                     below, rise = numbers[lower], numbers[upper] - numbers[lower]
                     for at in range(start, stop):
                         row = lists[here, at]
@@ -182,17 +182,17 @@ def _by_selection(
         for tree in range(len(bounds) - 1):
             root = bounds[tree]
             for node in range(bounds[tree + 1] - 1, root - 1, -1):
-                left, right, feature = links[node, LEFT], links[node, RIGHT], links[node, FEATURE]
+                left, right, feature = links[node, _LEFT], links[node, _RIGHT], links[node, _FEATURE]
                 if left < 0:
                     continue
                 number, low, high = numbers[node], numbers[left], numbers[right]
-                left_splits, right_splits = links[left, LEFT] >= 0, links[right, LEFT] >= 0
+                left_splits, right_splits = links[left, _LEFT] >= 0, links[right, _LEFT] >= 0
                 # Unsigned, or each index is checked for a negative value.
                 here, one, other = np.uint64(node - root), np.uint64(left - root), np.uint64(right - root)
                 for row in range(block.shape[1]):
                     below = values[one, row] if left_splits else low
                     above = values[other, row] if right_splits else high
                     values[here, row] = below if block[np.uint64(feature), row] <= number else above
-            splits, leaf = links[root, LEFT] >= 0, numbers[root]
+            splits, leaf = links[root, _LEFT] >= 0, numbers[root]
             for row in range(len(sums)):
                 sums[row] += values[0, row] if splits else leaf

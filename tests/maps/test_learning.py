@@ -8,13 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
-from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.svm import SVC
 
 from backanalysis.errors import InputError
 from backanalysis.susceptibility import scores, zones
 from backanalysis.susceptibility.factors import Factor
-from backanalysis.susceptibility.models import KINDS, check_settings, fit_learner, out_of_bag_error
+from backanalysis.susceptibility.models import KINDS, fit_learner, out_of_bag_error
 from backanalysis.susceptibility.preparation import prepare, screened, variance_inflation
 from backanalysis.susceptibility.ratios import FrequencyRatio, ratio_index
 from backanalysis.susceptibility.recipe import fit
@@ -101,38 +100,6 @@ def test_converted_trees_predict_as_their_library_does(name):
     learner = fit_learner(name, few, PLANTED.values, PLANTED.label, 1)
     rows = np.vstack([PLANTED.values, sites.planted(5000, seed=5).values])
     assert learner(rows) == pytest.approx(learner.estimator.predict_proba(rows)[:, 1], abs=1e-5)
-
-
-@pytest.mark.parametrize(
-    "chosen",
-    [
-        {"min_samples_leaf": 5, "max_features": 0.5},
-        {"min_samples_leaf": 1, "max_features": "sqrt", "criterion": "entropy", "max_depth": 6},
-        {"min_samples_leaf": 0.02, "max_features": 4, "min_samples_split": 40},
-    ],
-)
-def test_extra_trees_grow_as_those_of_scikit_learn_do(chosen):
-    """Two such forests differ by chance alone, so a second seed of the reference sets the tolerance."""
-    chosen, rows = chosen | {"n_estimators": 200}, sites.planted(1000, seed=5).values
-    ours = fit_learner("extra-trees", chosen, PLANTED.values, PLANTED.label, 1)
-    one, other = (
-        ExtraTreesClassifier(**chosen, class_weight="balanced", random_state=seed).fit(
-            PLANTED.values, PLANTED.label
-        )
-        for seed in (1, 2)
-    )
-    expected = one.predict_proba(rows)[:, 1]
-    assert np.std(ours(rows) - expected) < 1.5 * np.std(other.predict_proba(rows)[:, 1] - expected)
-    assert len(ours.links) == pytest.approx(sum(tree.tree_.node_count for tree in one), rel=0.08)
-    gain = ours.importance(4)["gain"] * ours.importance(4)["weight"]
-    theirs = np.array([tree.tree_.compute_feature_importances(normalize=False) for tree in one])
-    standard_error = np.sqrt(2 * len(theirs)) * theirs.std(axis=0)
-    assert (np.abs(gain / len(PLANTED) - theirs.sum(axis=0)) < 3 * standard_error).all()
-
-
-def test_a_bad_setting_of_extra_trees_is_named():
-    with pytest.raises(InputError, match="max_depth: input should be greater than 0"):
-        check_settings("extra-trees", {"max_depth": 0}, "study.toml")
 
 
 def test_the_svm_has_the_margin_of_libsvm():
