@@ -5,7 +5,6 @@ from functools import cached_property
 import numpy as np
 from numba import njit
 
-from backanalysis.susceptibility.prefetch import prefetch
 
 # A closed depression deeper than this is a pit or a lake basin, not noise in the DEM.
 PIT_DEPTH_M = 10.0
@@ -15,7 +14,6 @@ LENGTH = np.hypot(DOWN, ACROSS)
 _PER_LENGTH = (1 / LENGTH).astype(np.float32)
 OUTLET, _UNSEEN, _NO_GROUND = 8, 9, 10
 _SLICES = 2**18
-_CELLS_AHEAD = 16
 
 
 class Drainage:
@@ -65,7 +63,7 @@ class Drainage:
         spill[beside], spill[sumps], spill[nothing] = OUTLET, OUTLET, _NO_GROUND
         lowest = float(np.fmin.reduce(z))
         slicing = lowest, (_SLICES - 1) / max(float(np.fmax.reduce(z)) - lowest, 1e-3)
-        order, queues = np.empty(z.size, np.int32), np.zeros(z.size + _CELLS_AHEAD, np.int32)
+        order, queues = np.empty(z.size, np.int32), np.zeros(z.size, np.int32)
         heads, tails = np.zeros((2, _SLICES + 1), np.int32)
         _search(z, self.offsets, slicing, spill, queues, heads, tails, order)
         order = order[: z.size - np.count_nonzero(nothing)]
@@ -109,9 +107,6 @@ def _search(
             level += 1
             continue
         order[done] = cell = queues[heads[level]]
-        for row in (offsets[0], 0, offsets[4]):
-            prefetch(z, queues[heads[level] + _CELLS_AHEAD] + row)
-            prefetch(spill, queues[heads[level] + _CELLS_AHEAD] + row)
         heads[level] += 1
         done += 1
         for direction in range(8):
@@ -126,7 +121,6 @@ def _deep_hollows(z: np.ndarray, order: np.ndarray, depth: float) -> list[int]:
     """The search runs down into each hollow: a deep one shows as a dip in the heights visited."""
     bottoms, rim, bottom = [0][:0], -np.inf, -1
     for at in range(len(order)):
-        prefetch(z, order[min(at + 4 * _CELLS_AHEAD, len(order) - 1)])
         cell = order[at]
         if bottom < 0:
             rim = max(rim, z[cell])
@@ -145,8 +139,6 @@ def _spread(ground: np.ndarray, offsets: np.ndarray, order: np.ndarray, spill: n
     """`ground` holds each cell's height and then its water, side by side, for the order jumps about."""
     gradient = np.empty(8, np.float32)
     for at in range(len(order) - 1, -1, -1):
-        for row in (offsets[0], 0, offsets[4]):
-            prefetch(ground, 2 * (order[max(at - _CELLS_AHEAD, 0)] + row))
         cell, total = order[at], np.float32(0)
         for direction in range(8):
             drop = ground[2 * cell] - ground[2 * (cell + offsets[direction])]
