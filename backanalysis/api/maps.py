@@ -172,7 +172,12 @@ def _find_on_dem(
 ) -> None:
     settings = study.settings
     emit(Progress("Reading the DEM", 0))
-    dem = read_dem(study.path(source.file), source.height_unit)
+    path = study.path(source.file)
+    if room.screened:
+        from backanalysis.susceptibility.screening import check_size
+
+        check_size(read_grid(path), str(path))
+    dem = read_dem(path, source.height_unit)
     survey = read_survey(study, settings.inventory, dem) if settings.inventory else None
     velocities = radar.velocities(settings.insar, study, dem.grid) if settings.insar else {}
     if survey and not room.screened:

@@ -30,9 +30,12 @@ MAX_FEATURES = 5_000_000
 
 
 def read_vector(
-    path: Path, crs: CRS | None, layer: str | None = None, assumed: CRS | None = None
+    path: Path, crs: CRS | None, layer: str | None = None, assumed: CRS | None = None, whole: bool = False
 ) -> gpd.GeoDataFrame:
-    """Valid, flat geometries in `crs`. A file that names no system is in `assumed`, or else in `crs`."""
+    """Valid, flat geometries in `crs`. A file that names no system is in `assumed`, or else in `crs`.
+
+    Features with no geometry are left out, or refused if the file is needed `whole`.
+    """
     check_vector(path)
     try:
         with _offline():
@@ -42,6 +45,8 @@ def read_vector(
     blank = shapely.is_missing(frame.geometry.values) | frame.geometry.is_empty
     if blank.all():
         raise InputError(f"{path}: holds no points, lines or polygons")
+    if whole and blank.any():
+        raise InputError(f"{path}: feature {blank.argmax() + 1} has no usable shape; redraw or delete it")
     if blank.any():
         emit(Note(f"{path}: {blank.sum()} features have no geometry and are left out", warning=True))
     frame = frame[~blank].reset_index(drop=True)

@@ -5,7 +5,6 @@ from functools import cached_property
 import numpy as np
 from numba import njit
 
-
 # A closed depression deeper than this is a pit or a lake basin, not noise in the DEM.
 PIT_DEPTH_M = 10.0
 DOWN = np.array([-1, -1, 0, 1, 1, 1, 0, -1])

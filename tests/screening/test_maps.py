@@ -1,6 +1,7 @@
 """Whole maps of ground whose answer is known."""
 
 import csv
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from backanalysis.files.styles import Ramp
 from backanalysis.report.page import Page
 from backanalysis.report.screening import headline, sections
 from backanalysis.susceptibility.screening.layers import State
+from backanalysis.susceptibility.screening.outlines import read_areas
 from tests.screening.pits import (
     at,
     behind,
@@ -231,3 +233,13 @@ def test_bad_settings_are_refused_by_name_before_anything_is_written(tmp_path, t
     with pytest.raises(InputError, match=rf"study\.toml: .*{message}"):
         screened(plane_wall(), tmp_path, **table)
     assert not list(tmp_path.iterdir())
+
+
+def test_an_outline_with_no_shape_is_refused_rather_than_dropped(tmp_path):
+    ring = [[[1000, 1000], [1050, 1000], [1050, 1050], [1000, 1000]]]
+    shapes = [{"type": "Polygon", "coordinates": ring}, None]
+    features = [{"type": "Feature", "properties": {}, "geometry": shape} for shape in shapes]
+    path = tmp_path / "domains.geojson"
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    with pytest.raises(InputError, match="feature 2 has no usable shape"):
+        read_areas(path, None, plane_wall().grid)

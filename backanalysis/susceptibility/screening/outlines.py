@@ -43,7 +43,7 @@ def on_grid(points: list[tuple[float, float]], grid: Grid) -> Array:
 
 def read_areas(path: Path, layer: str | None, grid: Grid) -> GeoDataFrame:
     """Polygons. A closed line, as mine planning software draws a boundary, stands for the ground within."""
-    frame = read_vector(path, grid.crs, layer, grid.file_crs)
+    frame = read_vector(path, grid.crs, layer, grid.file_crs, whole=True)
     frame = frame[frame.geom_type != "Point"]
     shapes = frame.geometry.to_numpy()
     areas = np.where(shapely.area(shapes) > 0, shapes, shapely.build_area(shapely.node(shapes)))

@@ -12,7 +12,7 @@ import shapely
 
 from backanalysis.errors import InputError
 from backanalysis.events import Note, emit
-from backanalysis.files.rasters import Dem, Grid, read_dem, regrid
+from backanalysis.files.rasters import Dem, Grid, read_dem, read_grid, regrid
 from backanalysis.files.settings import validate
 from backanalysis.slope.model import Array
 from backanalysis.susceptibility.features import read_features
@@ -227,6 +227,7 @@ def _forecast_ru(settings: ScreeningSettings, domains: Sequence[Domain], source:
 
 
 def _design(dem: Dem, path: Path, height_unit: str | None) -> Dem:
+    check_size(read_grid(path), str(path))
     design = read_dem(path, height_unit)
     shared_m2 = np.isfinite(regrid(design.heights, design.grid, dem.grid)).sum() * dem.grid.cell_m**2
     if not shared_m2:
