@@ -26,8 +26,8 @@ _OFFLINE = {
 }
 # pyogrio cannot be told which drivers to try, and GDAL goes by a file's first bytes, whatever its name.
 _VECTOR_START = re.compile(
-    rb"SQLite format 3|\0\0\x27\x0a|PK\x03\x04|fgb\x03|[\x08\xc8]\x09\xfe\x02|AutoCAD Binary DXF"
-    rb"|(\xef\xbb\xbf)?[\s\x1e]*([{<]|(0|999)\s|!table|version\s)",
+    rb"SQLite format 3|\0\0\x27\x0a|PK\x03\x04|fgb\x03|[\x08\xc8]\x09\xfe\x02|AutoCAD Binary DXF|\xff\xfe<"
+    rb"|(\xef\xbb\xbf)?[\s\x1e]*([{<]|(0+|999)\s|!table|version\s)",
     re.IGNORECASE,
 )
 _VECTOR_POINTER = re.compile(rb"<OGR\w+DataSource|gdal_streamed_alg", re.IGNORECASE)
@@ -49,7 +49,7 @@ def check_vector(path: Path) -> None:
     if path.is_file() and (not _VECTOR_START.match(head := _head(path)) or _VECTOR_POINTER.search(head)):
         raise InputError(
             f"{path}: cannot be read as points, lines or polygons; give a GeoPackage, the .shp of a "
-            "shapefile, GeoJSON, KML or DXF that holds the data itself, or a table named .csv or .xlsx"
+            "shapefile, GeoJSON, KML or DXF that holds the data itself"
         )
 
 

@@ -26,12 +26,15 @@ from backanalysis.files.text_grids import check_text_grid
 MAX_CELLS = 400_000_000
 NO_CLASS = 255
 METRES_PER = {"m": 1.0, "ft": 0.3048}
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+# Old workbooks too, so that the reader of tables can say how to save them.
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".xlsb", ".ods")
 _RASTER_SUFFIXES = (".tif", ".tiff", ".asc", ".img", ".vrt")
 # Outside these heights a cell is a no-data mark that lost its tag. Mine datums add up to 10,000 m.
 HEIGHT_RANGE_M = (-9_000.0, 30_000.0)
 # So is one of these, if no other height comes near it: the border of a drone's survey is often 0.
 _MARKS, _LONE_MARK_M = (0, -99, -999, 9999), 100.0
+_METRES = re.compile(r"m[eèé]t[er]|m(a?m?sl|rl|ahd|a?od|nap)?\b|ahd\b", re.IGNORECASE)
+_NO_UNIT = ("unspecified", "unknown", "none", "1", "elevation", "height")
 # GDAL warps only between known systems; this stands in for a mine grid on both sides.
 _MINE_GRID = CRS.from_wkt('LOCAL_CS["mine grid",UNIT["metre",1]]')
 _GDAL_CACHE_BYTES = 64 * 2**20
@@ -275,9 +278,9 @@ def _untagged_no_data(heights: np.ndarray) -> np.ndarray:
 def _height_unit(path: Path, native: Grid, band_unit: str | None) -> str:
     if re.search("ft|foot|feet", band_unit or "", re.IGNORECASE):
         return "ft"
-    if re.match(r"(m|met(er|re)s?|masl|mrl)\b", band_unit or "", re.IGNORECASE):
+    if _METRES.match(band_unit or ""):
         return "m"
-    if band_unit and band_unit.lower() not in ("unspecified", "unknown", "none"):
+    if band_unit and band_unit.lower() not in _NO_UNIT:
         raise InputError(
             f"{path}: says that its heights are in {band_unit!r}; convert them to metres, "
             "or give --height-unit m or ft if that is what they are in"

@@ -1,5 +1,7 @@
 """Points, lines and polygons in and out, and between them and a grid."""
 
+import json
+import re
 import shutil
 import warnings
 from array import array
@@ -8,6 +10,7 @@ from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -27,6 +30,8 @@ from backanalysis.files.rasters import Grid
 from backanalysis.files.styles import Classes, vector_style
 
 MAX_FEATURES = 5_000_000
+# What GDAL warns of, and loses nothing by, or what is reported here in other words.
+_HARMLESS = re.compile(r"Several features with id|Non closed ring|Measured \(M\)|NULL geometry|as JSON")
 
 
 def read_vector(
@@ -38,10 +43,13 @@ def read_vector(
     """
     check_vector(path)
     try:
-        with _offline():
+        with _offline(), warnings.catch_warnings(record=True, action="always") as caught:
             frame = _read_layer(path, layer)
-    except (DataSourceError, DataLayerError, UnicodeDecodeError) as error:
+    except (DataSourceError, DataLayerError, UnicodeDecodeError, json.JSONDecodeError) as error:
         raise InputError(f"{path}: cannot be read as points, lines or polygons: {error}") from None
+    said = (str(each.message) for each in caught if each.category in (RuntimeWarning, UserWarning))
+    if doubt := next((text for text in said if not _HARMLESS.search(text)), None):
+        emit(Note(f"{path}: GDAL says: {doubt:.300}", warning=True))
     blank = shapely.is_missing(frame.geometry.values) | frame.geometry.is_empty
     if blank.all():
         raise InputError(f"{path}: holds no points, lines or polygons")
@@ -78,9 +86,24 @@ def _read_layer(path: Path, layer: str | None) -> gpd.GeoDataFrame:
         raise InputError(f"{path}: holds no points, lines or polygons")
     if (layer is None and len(names) > 1) or (layer is not None and layer not in names):
         raise InputError(f"{path}: its layers are {', '.join(names)}; name one with layer = in a study file")
-    if pyogrio.read_info(file, layer or names[0], force_feature_count=True)["features"] > MAX_FEATURES:
+    info = pyogrio.read_info(file, layer or names[0], force_feature_count=True)
+    if info["features"] > MAX_FEATURES:
         raise InputError(f"{path}: more than the limit of {MAX_FEATURES:,} features")
+    if info["driver"] == "GeoJSON" and path.suffix.lower() in (".geojson", ".json"):
+        _check_feature_types(path, info["features"])
     return pyogrio.read_dataframe(file, layer or names[0], force_2d=True, on_invalid="fix")
+
+
+def _check_feature_types(path: Path, count: int) -> None:
+    """GDAL passes over a GeoJSON feature whose type is missing or misspelt, without a word."""
+
+    def without_shapes(members: dict[str, Any]) -> dict[str, Any]:
+        return {key: members[key] for key in ("type", "features") if key in members}
+
+    listed = json.loads(path.read_bytes(), object_hook=without_shapes, strict=False).get("features") or ()
+    for number, feature in enumerate(listed if len(listed) > count else (), 1):
+        if isinstance(feature, dict) and feature.get("type") != "Feature":
+            raise InputError(f'{path}: feature {number} must have "type": "Feature", spelt just so')
 
 
 def in_crs(

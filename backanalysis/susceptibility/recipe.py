@@ -87,6 +87,8 @@ def fit(samples: Samples, settings: Settings, step: str = "") -> Fitted:
             learner = fit_learner(model.name, chosen, prepared.matrix, prepared.label, settings.seed)
             members[name] = Member(model, chosen, prepared, learner, score)
         entered.append(name)
+    if step:
+        emit(Progress(step, len(candidates), len(candidates)))
     weights = _weights(np.array([members[name].inner_score for name in entered]), settings.choice.combine)
     return Fitted(members, {name: float(w) for name, w in zip(entered, weights, strict=True) if w})
 

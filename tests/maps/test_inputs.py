@@ -234,6 +234,13 @@ def test_heights_in_centimetres_are_not_taken_for_metres(site):
         read_dem(site / "dem.tif")
 
 
+@pytest.mark.parametrize("unit", ["mAHD", "metros", "mètre", "elevation"])
+def test_other_names_for_metres_are_read(site, unit):
+    with rasterio.open(site / "dem.tif", "r+") as file:
+        file.units = [unit]
+    assert np.array_equal(read_dem(site / "dem.tif").heights, sites.hills())
+
+
 def test_a_no_data_mark_in_a_layer_or_among_points_is_no_value(site):
     layer = sites.write_raster(site / "layer.tif", np.where(np.eye(80), -9999.0, 1), GRID)
     assert np.nanmin(read_aligned(layer, GRID)) == 1

@@ -10,6 +10,7 @@ import pyogrio
 import pytest
 
 from backanalysis.errors import InputError
+from backanalysis.events import listening
 from backanalysis.files import local
 from backanalysis.files.rasters import read_dem
 from backanalysis.files.vectors import read_vector
@@ -101,3 +102,30 @@ def test_a_file_past_the_limit_of_size_is_refused(site, monkeypatch):
         read_dem(site / "dem.tif")
     with pytest.raises(InputError, match="larger than the limit"):
         read_vector(site / "slides.gpkg", None)
+
+
+def collection(path, *features):
+    square = {"type": "Polygon", "coordinates": [[[0, 0], [9, 0], [9, 9], [0, 9]]]}
+    listed = [{"properties": {}, "geometry": square} | feature for feature in features]
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": listed}))
+    return path
+
+
+@pytest.mark.parametrize("slip", [{"type": "Featur"}, {"type": "feature"}, {}])
+def test_a_geojson_feature_that_gdal_would_pass_over_is_refused(tmp_path, slip):
+    with pytest.raises(InputError, match="feature 2 must have"):
+        read_vector(collection(tmp_path / "a.geojson", {"type": "Feature"}, slip), None)
+
+
+def test_repeated_ids_and_open_rings_are_read_without_a_warning(tmp_path, recwarn):
+    path, said = collection(tmp_path / "a.geojson", *[{"type": "Feature", "id": 1}] * 2), []
+    with listening(said.append):
+        assert [shape.area for shape in read_vector(path, None).geometry] == [81, 81]
+    assert not said and not recwarn
+
+
+def test_a_kml_in_utf_16_is_read(tmp_path):
+    place = "<Placemark><Point><coordinates>1,2</coordinates></Point></Placemark>"
+    text = f'\ufeff<?xml version="1.0" encoding="UTF-16"?><kml><Document>{place}</Document></kml>'
+    (tmp_path / "a.kml").write_text(text, "utf-16-le")
+    assert read_vector(tmp_path / "a.kml", None).geometry[0].coords[0] == (1, 2)
