@@ -42,6 +42,24 @@ def test_a_steep_part_is_not_averaged_into_the_gentler_wall_around_it(
     assert worst.is_part and (worst.height_m, worst.dip_deg) == pytest.approx(planted, abs=1.5)
 
 
+@pytest.mark.parametrize(("benches", "cohesion"), [(2, 34), (3, 47)])
+def test_a_few_benches_fail_where_joints_are_too_short_for_the_whole_stack(tmp_path, benches, cohesion):
+    def dip_deg(count):
+        return np.degrees(np.arctan2(15 * count, count * face(15, 70)[0] + (count - 1) * 7))
+
+    dem, height_m = section(STACK * 2), 15 * benches
+    sets = {"a": joint_set("40/180", 25, cohesion, persistence_m=height_m / np.sin(np.radians(40)))}
+    result = screened(dem, tmp_path, sets=sets, model_error=0)
+    expected = culmann(height_m, dip_deg(benches), 40, cohesion)
+    bench, whole = culmann(15, 70, 40, cohesion), culmann(height_m, dip_deg(8), 40, cohesion)
+    assert expected < 0.95 and min(bench, whole) > 1
+    median = layer(tmp_path, "factor_of_safety_median")
+    on_face_and_berm = [at(dem, median, 0, y) for y in (-20, -14)]
+    # Cells are interpolated across the bend at this very height, and sectors are solved directly.
+    assert on_face_and_berm == pytest.approx([expected] * 2, rel=0.02)
+    assert result.forecast.sectors[0].worst.now.median == pytest.approx(expected, rel=1e-3)
+
+
 def test_a_stack_whose_survey_ends_on_a_berm_is_not_called_stable(tmp_path):
     dem = section(STACK * 2)
     dem.heights[positions(dem.grid)[1] > -25] = np.nan

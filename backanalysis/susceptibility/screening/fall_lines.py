@@ -15,8 +15,9 @@ from numba import njit
 from backanalysis.slope.model import Array
 
 Line = tuple[int, int, float, float]
-# The run, the height, the crest's level, 1 if it runs off the survey, and the chord around it.
-Chord = tuple[float, float, float, float, float]
+# The run, the height, the crest's level, 1 if it runs off the survey, the chord around it, and the mean
+# run and height of the walls that it is made of, at the scale below.
+Chord = tuple[float, float, float, float, float, float, float]
 
 # The first chord stands for no wall at all.
 NO_CHORD = 0
@@ -55,24 +56,30 @@ class Reach(NamedTuple):
 
 @_compiled
 def follow(
-    heights: Array, out_east: Array, out_north: Array, waiting: Array, below_m: Array, limits: Limits
+    heights: Array,
+    out_east: Array,
+    out_north: Array,
+    waiting: Array,
+    below_of: Array,
+    below_rows: Array,
+    limits: Limits,
 ) -> tuple[Array, Array]:
     """The innermost chord over each cell that is `waiting`, and the chords as rows.
 
-    `below_m` is the height of each cell's wall at the scale below: NaN off them, and 0 at the lowest scale.
-    One walk serves all the cells along its line.
+    `below_of` indexes each cell's wall at the scale below in `below_rows`, whose run and height are NaN off
+    the walls, and 0 at the lowest scale. One walk serves all the cells along its line.
     """
     rows, columns = heights.shape
     chord_of = np.full(heights.shape, NO_CHORD, np.int32)
-    chords = [(math.nan, math.nan, math.nan, 0.0, float(NO_CHORD))]
+    chords = [(math.nan, math.nan, math.nan, 0.0, float(NO_CHORD), math.nan, math.nan)]
     middle = rows + columns + _WIDEST_HOLE_CELLS
-    profile, below = np.empty(2 * middle + 1), np.empty(2 * middle + 1)
+    profile, below = np.empty(2 * middle + 1), np.empty((2 * middle + 1, 2))
     owners = np.empty(len(profile), np.int32)
     for row, column in np.ndindex(rows, columns):
         if not waiting[row, column]:
             continue
         east, north = float(out_east[row, column]), float(out_north[row, column])
-        on_face = not math.isnan(below_m[row, column])
+        on_face = not math.isnan(below_rows[below_of[row, column], 1])
         down = _walk(heights, (row, column, -north, east), -1, on_face, limits, profile)
         up = _walk(heights, (row, column, north, -east), 1, on_face, limits, profile)
         is_between = min(down.start, up.start) >= 0 and down.start + up.start <= limits.widest_flat
@@ -82,7 +89,8 @@ def follow(
         line, own = (row, column, north, -east), slice(middle + first, middle + last + 1)
         if is_wall:
             for step in range(first, last + 1):
-                below[middle + step] = below_m[_cell(line, step, rows, columns)]
+                wall = below_of[_cell(line, step, rows, columns)]
+                below[middle + step, 0], below[middle + step, 1] = below_rows[wall, 0], below_rows[wall, 1]
             # Where the survey ends on a flat no wider than the wall's own, the wall may go on.
             flat = max(down.widest_flat, up.widest_flat)
             open_ends = down.margin <= flat, up.margin <= flat
@@ -90,7 +98,7 @@ def follow(
         for step in range(first, last + 1):
             at = _cell(line, step, rows, columns)
             if waiting[at] and (step == 0 or out_east[at] * east + out_north[at] * north > _SAME_LINE):
-                waiting[at] = not (is_wall or math.isnan(below_m[at]))
+                waiting[at] = not (is_wall or math.isnan(below_rows[below_of[at], 1]))
                 chord_of[at] = owners[middle + step] if is_wall else NO_CHORD
     return chord_of, np.array(chords)
 
@@ -148,7 +156,7 @@ def _level(heights: Array, row: float, column: float) -> float:
 @_compiled
 def _add_chords(
     profile: Array,
-    below_m: Array,
+    below: Array,
     open_ends: tuple[bool, bool],
     limits: Limits,
     owners: Array,
@@ -160,7 +168,7 @@ def _add_chords(
     of a ladder of trial dips gives such stretches, and those of a steeper dip lie within them.
     """
     owners[:] = len(chords)
-    chords.append(_chord(profile, open_ends[0] or open_ends[1], NO_CHORD))
+    chords.append(_chord(profile, below, open_ends[0] or open_ends[1], NO_CHORD))
     stretches = [(0, len(profile) - 1, math.atan(limits.least_rise / limits.cell_m))]
     while stretches:
         first, last, dip = stretches.pop()
@@ -168,13 +176,13 @@ def _add_chords(
             toe, crest = _next_stretch(profile, first, last, math.tan(dip) * limits.cell_m)
             is_whole, first = crest - toe == len(profile) - 1, max(crest, toe + 1)
             stretch = profile[toe : crest + 1]
-            if stretch[-1] - stretch[0] < max(limits.least_height_m, _HIGHER * _least(below_m[toe:crest])):
+            if stretch[-1] - stretch[0] < max(limits.least_height_m, _HIGHER * _least(below[toe:crest, 1])):
                 continue
             around = int(owners[(toe + crest) // 2])
             if not is_whole and _stands_out(stretch, chords[around], limits.cell_m):
                 owners[toe : crest + 1] = len(chords)
                 is_open = (open_ends[0] and toe <= 1) or (open_ends[1] and crest >= len(profile) - 2)
-                chords.append(_chord(stretch, is_open, around))
+                chords.append(_chord(stretch, below[toe : crest + 1], is_open, around))
             stretches.append((toe, crest, _next_dip(stretch, dip, limits.cell_m)))
 
 
@@ -220,7 +228,7 @@ def _stands_out(stretch: Array, around: Chord, cell_m: float) -> bool:
 
 
 @_compiled
-def _chord(profile: Array, is_open: bool, around: int) -> Chord:
+def _chord(profile: Array, below: Array, is_open: bool, around: int) -> Chord:
     """From toe to crest, with both corners sharpened to the face beside them."""
     steps = len(profile) - 1
     run = float(steps)
@@ -232,4 +240,5 @@ def _chord(profile: Array, is_open: bool, around: int) -> Chord:
             rise += (profile[at + 1] - profile[at]) * (offset < corner)
         if steepest > 0:
             run -= corner - max(rise, 0.0) / steepest
-    return run, profile[-1] - profile[0], profile[-1], 1.0 * is_open, float(around)
+    below_run, below_m = np.nanmean(below[:, 0]), np.nanmean(below[:, 1])
+    return run, profile[-1] - profile[0], profile[-1], 1.0 * is_open, float(around), below_run, below_m

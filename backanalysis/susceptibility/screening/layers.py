@@ -74,7 +74,7 @@ class Forecast:
 def fill_layers(layers: Layers, terrain: Terrain, inside: Array, forecast: Forecast, step: str) -> Lattice:
     """Screen the cells that are `inside`."""
     inside = inside & terrain.is_known
-    walls = (points for cells in _batches(inside) for points in _wanted(terrain, cells))
+    walls = (points for cells in _batches(inside) for points in _wanted(terrain, cells, forecast.rock))
     lattice = build_lattice(partial(evaluate, forecast.rock, forecast.loads), walls, step)
     for cells in _batches(inside):
         _fill(layers, terrain, cells, lattice, forecast)
@@ -86,11 +86,11 @@ def _batches(inside: Array) -> Iterator[Array]:
         yield start + np.flatnonzero(inside.ravel()[start : start + _CELLS_AT_ONCE])
 
 
-def _wanted(terrain: Terrain, cells: Array) -> Iterator[Points]:
+def _wanted(terrain: Terrain, cells: Array, rock: Rock) -> Iterator[Points]:
     for scale, walls in enumerate(terrain.scales):
         on_wall = cells[walls.holds(cells)]
         yield walls.at(on_wall)
-        yield from (points for _, points in walls.parts_at(on_wall))
+        yield from (points for _, points in walls.parts_at(on_wall, rock.persistence_m))
         yield from (points for _, points in _at_their_worst(terrain, scale, on_wall))
 
 
@@ -124,12 +124,14 @@ def _worse(first: Risk, second: Risk) -> tuple[Risk, Array]:
     return risk, governs
 
 
-def _scale_risk(terrain: Terrain, scale: int, cells: Array, lattice: Lattice) -> tuple[Risk, Array]:
+def _scale_risk(
+    terrain: Terrain, scale: int, cells: Array, lattice: Lattice, rock: Rock
+) -> tuple[Risk, Array]:
     """The risk at one scale, and which cells may be unstable for all that the survey shows."""
     walls = terrain.scales[scale]
     on_wall = np.flatnonzero(walls.holds(cells))
     values = np.array(lattice(*walls.at(cells[on_wall])))
-    for places, points in walls.parts_at(cells[on_wall]):
+    for places, points in walls.parts_at(cells[on_wall], rock.persistence_m):
         values[:, places] = _worse(Risk(*values[:, places]), lattice(*points))[0]
     risk = Risk(*(np.full(len(cells), value, np.float32) for value in _OFF_THE_WALLS))
     for field, own in zip(risk, values, strict=True):
@@ -144,7 +146,8 @@ def _fill(layers: Layers, terrain: Terrain, cells: Array, lattice: Lattice, fore
     unknown = ~np.any([walls.holds(cells) for walls in terrain.scales], axis=0)
     unknown[unknown] = _may_slide(terrain, cells[unknown], forecast.structures)
     cells = cells[~unknown]
-    risks, doubts = zip(*(_scale_risk(terrain, n, cells, lattice) for n in range(len(SCALES))), strict=True)
+    by_scale = (_scale_risk(terrain, n, cells, lattice, forecast.rock) for n in range(len(SCALES)))
+    risks, doubts = zip(*by_scale, strict=True)
     worst, scale = risks[0], np.zeros(len(cells), np.uint8)
     for number, (risk, in_doubt) in enumerate(zip(risks, doubts, strict=True)):
         layers.by_scale[number].ravel()[cells] = np.where(in_doubt, np.nan, risk.probability)

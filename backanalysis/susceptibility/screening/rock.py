@@ -123,6 +123,11 @@ class Rock:
     def draws(self) -> int:
         return len(self.error)
 
+    @property
+    def persistence_m(self) -> float:
+        """The longest that is limited; 0 if none is."""
+        return max((each.persistence_m for each in self.families if each.persistence_m < math.inf), default=0)
+
 
 def draw_rock(
     structures: Sequence[Structure], unit_weight: Array, model_error: float, choice: StrengthChoice, seed: int

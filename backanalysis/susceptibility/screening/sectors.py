@@ -159,7 +159,8 @@ class Judge:
             set_aside = int(min(SET_ASIDE * len(cells), MOST_SET_ASIDE_M2 / each_m2))
             shape, probability = self._worst(np.arange(len(cells)), walls.at(cells), set_aside)
             yield _Pick(sector, scale, False, shape, cells)
-            if parts := [np.array([places, *points]) for places, points in walls.parts_at(cells)]:
+            steeper = walls.parts_at(cells, self.forecast.rock.persistence_m)
+            if parts := [np.array([places, *points]) for places, points in steeper]:
                 places, *points = np.hstack(parts)
                 shape, of_part = self._worst(places, tuple(points), set_aside)
                 if of_part > probability + UNSTABLE_ABOVE or of_part > UNSTABLE_ABOVE >= probability:

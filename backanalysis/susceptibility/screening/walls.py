@@ -26,18 +26,36 @@ COARSEST_CELL_M = 4.0
 
 _WIDEST_LEDGE_M = 0.9
 _BENCH_WINDOW_M = 5.0
+# The numbers of benches that are tried within a higher stack, if they are this much steeper than it.
+_SHORT_STACKS, _STEEPER_DEG = (2, 3, 4, 5, 6, 8, 11), 0.25
 
 
 @dataclass(frozen=True)
 class Chords:
     """Straight lines from toe to crest. A steeper part of a wall lies `within` another chord, and one
-    that runs off the survey `is_open`: it may be higher."""
+    that runs off the survey `is_open`: it may be higher. The `unit` of a stack is its mean bench, and that
+    of an overall wall its mean stack."""
 
     dip_deg: Array
     height_m: Array
     crest_m: Array
     is_open: Array
     within: Array
+    unit_run_m: Array
+    unit_height_m: Array
+
+    def short_stacks(self, persistence_m: float) -> Iterator[tuple[Array, Array, Array]]:
+        """For two units and more: which chords hold so short a stack, and its dip and height."""
+        with np.errstate(all="ignore"):
+            run_m = self.height_m / np.tan(np.radians(self.dip_deg))
+            run_per_m = (run_m - self.unit_run_m) / (self.height_m - self.unit_height_m)
+        for count in _SHORT_STACKS:
+            added_m, height_m = (count - 1) * self.unit_height_m, count * self.unit_height_m
+            with np.errstate(invalid="ignore"):
+                dip_deg = np.degrees(np.arctan2(height_m, self.unit_run_m + added_m * run_per_m))
+            fits = (added_m > 0) & (added_m < persistence_m) & (height_m < self.height_m)
+            if (is_held := fits & (dip_deg > self.dip_deg + _STEEPER_DEG)).any():
+                yield is_held, dip_deg, height_m
 
 
 @dataclass(frozen=True)
@@ -63,9 +81,16 @@ class Walls:
     def at(self, cells: Array) -> Points:
         return self._points(cells, self.whole.take(cells))
 
-    def parts_at(self, cells: Array) -> Iterator[tuple[Array, Points]]:
-        """From the innermost outwards: where in `cells` there is one more steeper part, and its shape."""
-        return self._around(cells, self.chords.within != NO_CHORD)
+    def parts_at(self, cells: Array, persistence_m: float = math.inf) -> Iterator[tuple[Array, Points]]:
+        """Where in `cells` there is one more steeper part, and its shape.
+
+        A few benches are steeper than their whole stack. That matters to blocks which cannot reach its full
+        height, so they count as parts, up to the height of the longest joint that has a `persistence_m`.
+        """
+        yield from self._around(cells, self.chords.within != NO_CHORD)
+        for is_held, dip_deg, height_m in self.chords.short_stacks(persistence_m):
+            for places, chord in self._wanted(cells, is_held):
+                yield places, (self.direction_deg.take(cells[places]), dip_deg[chord], height_m[chord])
 
     def open_at(self, cells: Array) -> Iterator[tuple[Array, Points]]:
         """Likewise for the parts and whole walls that run off the survey."""
@@ -78,9 +103,13 @@ class Walls:
             yield places, (direction_deg, dip_deg, self.chords.crest_m[chord] - levels_m[places])
 
     def _around(self, cells: Array, is_wanted: Array) -> Iterator[tuple[Array, Points]]:
+        for places, chord in self._wanted(cells, is_wanted):
+            yield places, self._points(cells[places], chord)
+
+    def _wanted(self, cells: Array, is_wanted: Array) -> Iterator[tuple[Array, Array]]:
         for places, chord in self._outwards(cells):
             if len(wanted := np.flatnonzero(is_wanted[chord])):
-                yield places[wanted], self._points(cells[places[wanted]], chord[wanted])
+                yield places[wanted], chord[wanted]
 
     def _outwards(self, cells: Array) -> Iterator[tuple[Array, Array]]:
         places, chord = np.arange(len(cells)), self.innermost.take(cells)
@@ -127,16 +156,17 @@ def measure_walls(heights: Array, cell_m: float, settings: WallSettings, surveye
     is_steep = is_known & (east**2 + north**2 >= least_slope**2)
     steep_parts = [np.where(is_steep, part, 0) for part in (east, north)]
     scales: list[Walls] = []
+    below_of, rows = np.zeros(heights.shape, np.int32), np.zeros((1, 2))
     for flat_m in (_WIDEST_LEDGE_M, settings.widest_berm_m, settings.widest_ramp_m):
         facing = [_smoothed(part, max(flat_m, _BENCH_WINDOW_M) / cell_m) for part in steep_parts]
         length = np.sqrt(facing[0] ** 2 + facing[1] ** 2)
         out_east, out_north = (part / np.maximum(length, 1e-20) for part in facing)
         waiting = (is_known if scales else is_steep) & (length > 1e-5)
-        below_m = scales[-1].height_m if scales else np.zeros_like(heights)
         limits = Limits(least_slope * cell_m, float(settings.least_height_m), int(flat_m / cell_m), cell_m)
-        innermost, rows = follow(heights, out_east, out_north, waiting, below_m, limits)
+        innermost, rows = follow(heights, out_east, out_north, waiting, below_of, rows, limits)
         direction_deg = 180 + np.degrees(np.arctan2(-out_east, -out_north))
         scales.append(_walls(direction_deg, innermost, rows, limits))
+        below_of = scales[-1].whole
     is_gentle, window = is_known & ~is_steep, settings.widest_berm_m / cell_m
     weight = np.maximum(_smoothed(is_gentle, window), 0.25)
     fall_east, fall_north = (
@@ -146,10 +176,11 @@ def measure_walls(heights: Array, cell_m: float, settings: WallSettings, surveye
 
 
 def _walls(direction_deg: Array, innermost: Array, rows: Array, limits: Limits) -> Walls:
-    run, height_m, crest_m, is_open, within = rows.T
+    run, height_m, crest_m, is_open, within, unit_run, unit_height_m = rows.T
     dip_deg = np.degrees(np.arctan2(height_m, run * limits.cell_m))
     dip_deg, height_m, crest_m = np.array([dip_deg, height_m, crest_m], np.float32)
-    chords = Chords(dip_deg, height_m, crest_m, is_open > 0, within.astype(np.int32))
+    unit = np.array([unit_run * limits.cell_m, unit_height_m], np.float32)
+    chords = Chords(dip_deg, height_m, crest_m, is_open > 0, within.astype(np.int32), *unit)
     # A wall's parts follow it in the table.
     whole = np.maximum.accumulate(np.where(within == NO_CHORD, np.arange(len(within)), 0))
     is_wall = height_m[whole] >= np.where(is_open[whole], 1e-6, limits.least_height_m)
