@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from backanalysis.api.model import on_solver
 from backanalysis.campaign.database import STORE_NAME, reading
 from backanalysis.campaign.status import read_status
 from backanalysis.errors import InputError
@@ -185,15 +186,6 @@ def _warn_of_slips(opened: Session) -> None:
         emit(Note(text, warning=True))
 
 
-def on_solver(case: Case | Place, solver: str | None) -> Case:
-    """The case, read if need be, with `solver` in place of its own."""
-    from backanalysis.case import Case, load_case, parse_case
-
-    if not isinstance(case, Case):
-        return load_case(case, solver)
-    return parse_case(case.text, case.source, case.folder, solver) if solver else case
-
-
 def _ranged_case(case: Case | Place, solver: str | None) -> Case:
     case = on_solver(case, solver)
     if not case.ranged:
@@ -222,7 +214,10 @@ def _problem_in(folder: Path, case: Case | Place | None) -> Problem:
     if case is None and (folder / STORE_NAME).exists():
         with reading(folder) as database:
             start = database.start() or {}
-        case = parse_case(start["text"], start["source"], Path(start["folder"]), start["solver"])
+        try:
+            case = parse_case(start["text"], start["source"], Path(start["folder"]), start["solver"])
+        except InputError as error:
+            raise InputError(f"{error}\nThis is the stored case; give the mended file with --case.") from None
     if case is None and not (folder / "case.toml").is_file():
         raise InputError(f"{folder}: holds no campaign; start one by adding --case CASE")
     return _problem(_ranged_case(case or folder, None))

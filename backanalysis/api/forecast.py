@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from backanalysis.api.campaign import on_solver
+from backanalysis.api.model import on_solver
 from backanalysis.calibration import load_posterior
 from backanalysis.calibration.forecast import LEAST_RUNS, Forecast, Transfer
 from backanalysis.campaign.database import STORE_NAME

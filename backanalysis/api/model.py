@@ -38,7 +38,7 @@ def check(
     """
     from backanalysis.api.checking import check_case
 
-    return check_case(_loaded(case, solver), converge, None if drawing is None else Path(drawing))
+    return check_case(on_solver(case, solver), converge, None if drawing is None else Path(drawing))
 
 
 def solve(
@@ -50,7 +50,7 @@ def solve(
     """One run. A range that `parameters` does not set takes its midpoint; `ssr` also finds the SRF."""
     from backanalysis.api.single_run import solve_once
 
-    loaded = _loaded(case, solver)
+    loaded = on_solver(case, solver)
     values = loaded.values(parameters)
     if unset := [key for key in loaded.ranged if key not in (parameters or {})]:
         emit(Note(f"Ranges not set, and so at their midpoints: {len(unset)} of {len(loaded.ranged)}."))
@@ -64,7 +64,8 @@ def verify(file: PathArgument | None = None, solver: str = "limit-equilibrium") 
     return verify_all(None if file is None else Path(file), solver)
 
 
-def _loaded(case: Case | PathArgument, solver: str | None) -> Case:
+def on_solver(case: Case | PathArgument, solver: str | None) -> Case:
+    """The case, read if need be, with `solver` in place of its own."""
     from backanalysis.case import Case, load_case, parse_case
 
     if not isinstance(case, Case):

@@ -135,10 +135,12 @@ class Transfer:
         srf, sd = np.full(self.count, np.nan), np.zeros(self.count)
         srf[: len(runs)] = [_srf(run) for run in runs]
         bounded = sum(run.outcome.srf is None for run in runs) - len(lost)
-        # A surrogate of mere bounds would invent the rest of the distribution.
+        # A surrogate of mere bounds would invent the rest of the distribution. It takes extreme SRFs as such.
         if (unknown := np.isnan(srf)).any() and bounded <= _MOST_LOST * len(runs):
-            mean, sd[unknown] = self._learnt([*runs, *checks]).surrogate.predict(self._rows[unknown])
-            srf[unknown] = np.maximum(mean, 0)
+            surrogate = self._learnt([*runs, *checks]).surrogate
+            if surrogate.held_out:
+                mean, sd[unknown] = surrogate.predict(self._rows[unknown])
+                srf[unknown] = np.maximum(mean, 0)
         warnings = (*warnings, *self._warnings(srf, len(lost), bounded))
         return self._described(replace(blank, warnings=warnings), srf, sd)
 

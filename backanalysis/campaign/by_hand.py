@@ -8,7 +8,7 @@ from pathlib import Path
 
 from backanalysis.calibration.problem import Problem
 from backanalysis.campaign.handed_in import point_columns, read_rows
-from backanalysis.campaign.matching import new_rows, typable
+from backanalysis.campaign.matching import new_rows, typable, unrecorded
 from backanalysis.campaign.runner import settles
 from backanalysis.campaign.solvers import capabilities_of
 from backanalysis.campaign.store import Store, StoredTrial
@@ -32,7 +32,7 @@ class Told:
 def write_trials(path: Path, store: Store, problem: Problem, trials: Sequence[StoredTrial]) -> None:
     if path.exists():
         try:
-            untold = new_rows(read_rows(path, problem)[0], store, problem, correct=True)
+            untold = unrecorded(read_rows(path, problem)[0], store, problem)
         except InputError as error:
             raise InputError(
                 f"{path}: would be overwritten, but cannot be read as results: {error}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import platform
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from importlib import metadata
@@ -24,9 +25,11 @@ _MAY_RISE = ("max_runs", "max_ssr_runs", "min_runs", "srf_tolerance")
 _WEIGHING = ("evidence.model_error", "evidence.shear_tests")
 # These change how runs are made, but never what a run finds.
 _FREE = {f"solver.{key}" for key in ("timeout_s", "retries", "seats", "keep_runs_in", "port", "python")} | {
+    "solver.allow_stage_factors",
     "campaign.timeout_s",
     "campaign.retries",
 }
+_ORIENTATIONS = ("orientation", "face", "upper_face", "view")
 
 # A difference in words, and whether the stored runs stay true under it.
 Change = tuple[str, bool]
@@ -90,11 +93,18 @@ def _changed_entries(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator
     before, after = _entries(old), _entries(new)
     for key in before | after:
         was, now = before.get(key), after.get(key)
-        if was == now or key in _FREE or (_ends(was) == _ends(now) and key.startswith("sets.")):
+        if key in _FREE or _meaning(key, was) == _meaning(key, now):
             continue
         has_risen = key.removeprefix("campaign.") in _MAY_RISE and after[key] > before[key]
         keeps_runs = has_risen or key.startswith(_WEIGHING) or (_ends(was), _ends(now)) in widened
         yield f"{key}: {_shown(was)} -> {_shown(now)}", keeps_runs
+
+
+def _meaning(key: str, value: Any) -> Any:
+    """What is left of an entry without its spelling."""
+    if isinstance(value, str) and key.rpartition(".")[2] in _ORIENTATIONS:
+        return [float(angle) for angle in re.findall(r"[\d.]+", value)]
+    return _ends(value) if key.startswith("sets.") else value
 
 
 def _changed_plan(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Change]:
@@ -108,10 +118,15 @@ def _changed_plan(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Ch
 
 
 def _changed_files(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Change]:
-    tests = [value for key, value in _entries(new).items() if key.startswith("evidence.shear_tests")]
+    """Shear tests and prism readings are weighed against the runs, and enter none."""
+    weighed = {
+        Path(value)
+        for key, value in _entries(new).items()
+        if re.fullmatch(r"evidence\.(shear_tests.*\.file|displacements.*\.prisms)", key)
+    }
     for name, digest in new["files"].items():
         if old["files"].get(name, digest) != digest:
-            yield f"{name}: its contents differ", Path(name) in (Path(str(value)) for value in tests)
+            yield f"{name}: its contents differ", Path(name) in weighed
 
 
 def changed_case(source: str, folder: Path, differences: list[str]) -> InputError:
@@ -119,7 +134,7 @@ def changed_case(source: str, folder: Path, differences: list[str]) -> InputErro
     return InputError(
         f"{source}: differs from the case whose runs are in {folder}:{listed}\n"
         "Undo the change, or choose another --out. A larger budget keeps the runs; so do a campaign's "
-        "widened ranges, shear tests and model error."
+        "widened ranges, shear tests, prism readings and model error."
     )
 
 

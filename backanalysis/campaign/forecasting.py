@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -37,9 +38,10 @@ def forecast_runs(context: Context, transfer: Transfer, count: int | None) -> St
     """On `fe`, a few draws are enough if their surrogate also predicts the most extreme of all the draws."""
     extremes: list[dict[str, float]] = []
     solver = context.case.solver.name
-    draws = count or (transfer.count if solver == "limit-equilibrium" else FIRST_RUNS)
+    least = transfer.count if solver == "limit-equilibrium" else FIRST_RUNS
+    draws = count or max(least, _solved_already(context, transfer))
     first = yield from _solve(context, transfer.trials(draws), "Draws of the calibrated set get SSR runs.")
-    if count is None and solver == "fe":
+    if count is None and solver == "fe" and draws < MOST_RUNS_ON_FE:
         extremes = context.decide("extremes", lambda: transfer.extremes(first)[: MOST_RUNS_ON_FE - draws])
         checks = yield from _solve(context, extremes, "The most extreme draws are checking the surrogate.")
         if not context.decide("borne out", partial(transfer.is_borne_out, first, checks)):
@@ -51,6 +53,13 @@ def forecast_runs(context: Context, transfer: Transfer, count: int | None) -> St
         "extremes": extremes,
         "warnings": context.model_warnings(),
     }
+
+
+def _solved_already(context: Context, transfer: Transfer) -> int:
+    """How many of the first draws an earlier forecast in this folder solved."""
+    made = set(map(identity, context.runs))
+    draws = (identity(_request(trial)) for trial in transfer.trials(transfer.count))
+    return len(list(takewhile(made.__contains__, draws)))
 
 
 def _solve(context: Context, trials: Sequence[Values], why: str) -> Steps[list[Run]]:

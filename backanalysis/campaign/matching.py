@@ -36,7 +36,7 @@ def new_rows(rows: Sequence[Row], store: Store, problem: Problem, correct: bool 
     for row in rows:
         matches = known.matching(row)
         answers = [known.answers[trial.id] for trial in matches]
-        if any(_agree(row.outcome, answer) for answer in answers):
+        if known.holds(row, matches):
             continue
         paired = zip(matches, answers, strict=True)
         decided = [(trial, answer) for trial, answer in paired if answer and answer.outcome != "error"]
@@ -62,6 +62,12 @@ def new_rows(rows: Sequence[Row], store: Store, problem: Problem, correct: bool 
     return list(fresh.values())
 
 
+def unrecorded(rows: Sequence[Row], store: Store, problem: Problem) -> list[NewRow]:
+    """What would be lost with this table. A result that has since been corrected would not."""
+    known, fresh = _KnownRuns(store, problem), new_rows(rows, store, problem, correct=True)
+    return [new for new in fresh if not known.is_withdrawn(new.row, new.trial)]
+
+
 def _in_words(outcome: Outcome) -> str:
     return outcome.outcome + ("" if outcome.srf is None else f", SRF {outcome.srf:g}")
 
@@ -75,6 +81,31 @@ class _KnownRuns:
         self._by_number = {trial.number: trial for trial in trials if trial.number}
         self._by_value = sorted(trials, key=self._first_value)
         self.answers = {trial.id: _answer(store, trial) for trial in trials}
+        bracketed = {trial.parent for trial in trials}
+        self._brackets = {trial.id: store.last_outcome(trial.id) for trial in trials if trial.id in bracketed}
+        self._withdrawn = [
+            (trial, outcome)
+            for trial in store.trials("stage = 'disowned'")
+            for outcome in store.outcomes(trial.id)
+            if outcome.outcome != "error"
+        ]
+
+    def holds(self, row: Row, matches: Sequence[StoredTrial]) -> bool:
+        """Whether the row is no news. runs.csv also lists the SRFs that were bracketed here."""
+        if not matches:
+            return self.is_withdrawn(row, None)
+        told = (found.get(trial.id) for trial in matches for found in (self.answers, self._brackets))
+        return any(_agree(row.outcome, outcome) for outcome in told)
+
+    def is_withdrawn(self, row: Row, trial: StoredTrial | None) -> bool:
+        """Whether the row's result was recorded once, and then made void by a correction."""
+        whole = (
+            replace(row, request=trial.request, stated=frozenset(trial.request.parameters)) if trial else row
+        )
+        return any(
+            _agree(row.outcome, outcome) and not _mismatch(whole, void, self._problem, SAVED)
+            for void, outcome in self._withdrawn
+        )
 
     def add(self, request: Request) -> StoredTrial:
         trial = StoredTrial(-len(self._by_value) - 1, None, None, request, True)
@@ -165,6 +196,7 @@ def _agree(told: Outcome, known: Outcome | None) -> bool:
     if known is None or told.outcome != known.outcome:
         return False
     pairs = [(told.srf, known.srf), (told.max_displacement_m, known.max_displacement_m)]
+    pairs += zip(told.srf_bracket or (), known.srf_bracket or (None, None), strict=False)
     for point, vector in told.point_displacements_m.items():
         pairs += zip(vector, known.point_displacements_m.get(point, (None,) * 3), strict=True)
     return told.observed_block_moves in (None, known.observed_block_moves) and all(

@@ -46,7 +46,7 @@ def status_of(database: Database) -> dict[str, Any]:
     review = last.data if last and last.kind == "review" and last.data["asked"] else None
     state, why = live.get("state", "interrupted"), live.get("why", "")
     if result:
-        state, why = result.get("status", "swept"), result["summary"]
+        state, why = result.get("status", "swept"), result.get("summary", "The runs are made.")
     elif state == "interrupted" or (state == "running" and not _is_alive(live["process"])):
         state, why = "interrupted", _INTERRUPTED
     counts = count_runs(database)

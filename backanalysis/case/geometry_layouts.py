@@ -217,7 +217,7 @@ def _describe_section(section: Section, facets: Facets) -> str:
 
 def _survey_warnings(section: Section, facets: Facets, tolerance_m: float | None) -> Iterator[str]:
     if tolerance_m and facets.error_m > 1.5 * tolerance_m:
-        yield (f"The surface is too rough or steep in places to follow within {tolerance_m:g} m.")
+        yield f"The surface is too rough or steep in places to follow within {tolerance_m:g} m."
     if section.gaps.any():
         place = section.frame.place(section.grid.reshape(-1, 3)[section.gaps.argmax()])
         yield (

@@ -226,3 +226,24 @@ def test_rock_too_weak_to_stay_elastic_is_named_by_a_campaign_and_a_forecast(exa
     )
     for answer in (backanalysis.predict(folder / "out", design, runs=8), backanalysis.run(failure, tmp_path)):
         assert any("lets only joints fail" in text for text in answer.warnings)
+
+
+def test_a_kept_forecast_uses_every_draw_that_it_has_solved(example, tmp_path):
+    folder, _ = example
+    design = (folder / "design.toml").read_text()
+    elastic = design.replace("[rock]", "[rock]\nyoung_modulus_gpa = 5\npoisson_ratio = 0.25").replace(
+        "cohesion_kpa =", "normal_stiffness_mpa_m = 500\nstiffness_ratio = 0.1\ncohesion_kpa ="
+    )
+    text = elastic.replace('"limit-equilibrium"', '"fe"\nmesh_size_m = 60')
+    case = parse_case(text, "design.toml", folder)
+    first, again = (backanalysis.predict(folder / "out", case, tmp_path, runs, jobs=1) for runs in (60, None))
+    assert (again.runs, again.srf) == (first.runs, first.srf)
+
+
+def test_a_wall_far_from_failure_is_given_the_srf_that_its_runs_found(back_analysis):
+    transfer = Transfer(back_analysis[1], case_of(ONE_SET))
+    runs = [
+        Run(MAIN, values, True, Outcome("stable", srf=30 + number))
+        for number, values in enumerate(transfer.trials(9))
+    ]
+    assert transfer.forecast(runs).srf[1] == pytest.approx(34, rel=0.1)

@@ -202,7 +202,6 @@ def test_a_bracket_that_rests_on_a_corrected_verdict_is_made_again(tmp_path, wro
         backanalysis.tell(out, sheet)
     backanalysis.ask(out)
     assert backanalysis.tell(out, tmp_path / "right.csv", correct=True).recorded == 1
-    sheet.unlink()
     assert incline.srf(finish_by_hand(out).calibrated) == pytest.approx(1, abs=0.006)
 
 
@@ -225,3 +224,29 @@ def test_a_large_value_in_a_narrow_range_is_not_taken_for_rounded(tmp_path):
     write_csv(sheet, [row | {COHESION: float(row[COHESION]) + 1, "outcome": "stable"}])
     with pytest.raises(InputError, match=f"run 1: {COHESION} is 150"):
         backanalysis.tell(tmp_path / "out", sheet)
+
+
+def test_a_sheet_whose_result_was_corrected_is_replaced_but_not_one_that_holds_a_correction(tmp_path):
+    sheet, out = first_sheet(tmp_path)[0], tmp_path / "out"
+    wrong, right = ({"run": 1, "srf_low": low} for low in (11, 1.1))
+    write_csv(sheet, [wrong])
+    backanalysis.tell(out, sheet)
+    write_csv(sheet, [right])
+    with pytest.raises(InputError, match="not recorded"):
+        backanalysis.ask(out)
+    assert backanalysis.tell(out, sheet, correct=True).recorded == 1
+    write_csv(sheet, [wrong])
+    assert backanalysis.ask(out).runs
+    assert runs_of(out)[0]["srf_low"] == "1.1"
+
+
+def test_a_correction_in_a_copy_of_the_runs_table_voids_the_srf_that_it_also_lists(tmp_path):
+    out, copy = tmp_path / "out", tmp_path / "copy.csv"
+    result = finish_by_hand(out, manual_case(tmp_path, "ssr = false", 'strategy = "active"\ngoal = "one"'))
+    rows = read_csv(out / "runs.csv")
+    write_csv(copy, rows)
+    assert backanalysis.tell(out, copy) == Told(0, len(rows), 0)
+    assert rows[-1]["stage"] == "bracketing"
+    write_csv(copy, [*rows[:-1], rows[-1] | {"outcome": "error"}])
+    assert [backanalysis.tell(out, copy, correct=True).recorded for _ in range(2)] == [1, 0]
+    assert str(result.srf) in {row["srf"] for row in rows} - {row["srf"] for row in runs_of(out)}

@@ -244,3 +244,16 @@ def test_a_table_left_open_in_excel_does_not_hold_up_the_answer(copied, monkeypa
     with listening(events.append):
         assert backanalysis.run(case, out).calibrated
     assert (out / "result.json").exists() and "runs.csv is out of date" in events[-1].text
+
+
+def test_mended_prism_readings_keep_the_runs(tmp_path):
+    case, out = manual_case(tmp_path), tmp_path / "out"
+    edit(
+        case,
+        "[campaign]",
+        '[[evidence.displacements]]\npoint = "P1"\nprisms = "p.csv"\nerror_m = 0.003\n[campaign]',
+    )
+    write_csv(tmp_path / "runs.csv", [{FRICTION: 20, COHESION: 10, "srf": 1.1}])
+    for last_mm, recorded in ((300, 1), (30, 0)):
+        (tmp_path / "p.csv").write_text(f"date,movement_mm\n2014-01-01,0\n2014-01-20,{last_mm}\n")
+        assert backanalysis.tell(out, tmp_path / "runs.csv", case).recorded == recorded

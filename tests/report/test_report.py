@@ -115,7 +115,7 @@ def test_the_models_warnings_stand_beside_the_answer(forest, monkeypatch):
 @pytest.mark.parametrize("name", ["joints.csv", "campaign.xlsx"])
 def test_export_leaves_the_engineers_files_alone(forest, tmp_path, name):
     (tmp_path / name).write_text("45,105")
-    with pytest.raises(InputError, match=f"{name}: no export wrote it"):
+    with pytest.raises(InputError, match=f"{name}: is not listed as exported"):
         backanalysis.export(forest, tmp_path, ["csv", "xlsx"])
     assert [path.read_text() for path in tmp_path.iterdir()] == ["45,105"]
 

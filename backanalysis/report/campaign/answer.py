@@ -40,7 +40,7 @@ def sentence(campaign: Campaign, posterior: Posterior | None) -> str:
     if result.get("status") == "not_established":
         return f"Not established. {result['summary']}"
     if not result.get("calibrated"):
-        return result["summary"]
+        return campaign.status["why"]
     keys = _leading_keys(campaign, posterior)
     confirmed, intervals = result["calibrated"], result["intervals"]
     values = " and ".join(f"{name(key)} of {amount(key, confirmed[key])}" for key in keys)

@@ -28,7 +28,10 @@ def export_campaign(campaign: Campaign, folder: Path, formats: Collection[str]) 
     if folder.resolve() != (campaign.folder / "export").resolve():
         for name in names:
             if name not in earlier and (folder / name).exists():
-                raise InputError(f"{folder / name}: no export wrote it, so it is kept; choose another --out")
+                raise InputError(
+                    f"{folder / name}: is not listed as exported, so it is kept; "
+                    "remove it, or choose another --out"
+                )
     # Draws or figures of an answer that no longer stands must not lie among the new ones.
     stale = {name for name in earlier.difference(names) if name.rpartition(".")[2] in formats}
     for path in (*folder.glob("*"), *folder.glob("figures/*")):
