@@ -243,3 +243,10 @@ def test_an_outline_with_no_shape_is_refused_rather_than_dropped(tmp_path):
     path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
     with pytest.raises(InputError, match="feature 2 has no usable shape"):
         read_areas(path, None, plane_wall().grid)
+
+
+@pytest.mark.parametrize("given", [".", "case.toml"])
+def test_a_case_given_for_its_campaign_is_named_as_such(tmp_path, given):
+    (tmp_path / "case.toml").touch()
+    with pytest.raises(InputError, match="is a case, not a campaign"):
+        screened(plane_wall(), tmp_path, tmp_path / given)

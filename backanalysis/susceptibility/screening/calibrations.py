@@ -12,6 +12,7 @@ import shapely
 
 from backanalysis.calibration import Posterior, load_posterior
 from backanalysis.calibration.posterior import DRAWS_FILE
+from backanalysis.campaign.database import STORE_NAME
 from backanalysis.campaign.view import Campaign, open_campaign
 from backanalysis.case.materials import JointSet
 from backanalysis.case.parameters import Parameter
@@ -64,6 +65,12 @@ class Calibration:
 
 
 def read_calibration(folder: Path) -> Calibration:
+    case_file = folder if folder.suffix.lower() == ".toml" else folder / "case.toml"
+    if case_file.is_file() and not (folder / STORE_NAME).exists():
+        raise InputError(
+            f"{folder}: is a case, not a campaign; give the folder that "
+            f'`backanalysis run "{case_file}" --out FOLDER` writes'
+        )
     campaign = open_campaign(folder)
     _require_calibrated(campaign)
     posterior = load_posterior(folder)

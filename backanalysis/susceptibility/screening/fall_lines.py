@@ -240,5 +240,5 @@ def _chord(profile: Array, below: Array, is_open: bool, around: int) -> Chord:
             rise += (profile[at + 1] - profile[at]) * (offset < corner)
         if steepest > 0:
             run -= corner - max(rise, 0.0) / steepest
-    below_run, below_m = np.nanmean(below[:, 0]), np.nanmean(below[:, 1])
+    below_run, below_m = float(np.nanmean(below[:, 0])), float(np.nanmean(below[:, 1]))
     return run, profile[-1] - profile[0], profile[-1], 1.0 * is_open, float(around), below_run, below_m
