@@ -46,6 +46,7 @@ class Prism:
     source: str
     times: tuple[datetime, ...]
     readings_m: NDArray[Any]
+    lines: tuple[int, ...]
 
     def displacement(self, start: date | None = None, end: date | None = None) -> Displacement:
         """From the first reading in the period to the last. A date stands for the whole of its day."""
@@ -57,9 +58,20 @@ class Prism:
                 f"the file runs from {self.times[0]} to {self.times[-1]}"
             )
         first, last = inside[0], inside[-1]
+        self._refuse_jumps(first, last)
         change = self.readings_m[last] - self.readings_m[first]
         vector = tuple(change.tolist()) if len(change) == 3 else None
         return Displacement(float(np.linalg.norm(change)), vector, self.times[first], self.times[last])
+
+    def _refuse_jumps(self, first: int, last: int) -> None:
+        steps = np.linalg.norm(np.diff(self.readings_m[first : last + 1], axis=0), axis=1)
+        if (jumps := np.flatnonzero(steps > MAX_STEP_M)).size:
+            at = first + jumps[0]
+            raise InputError(
+                f"{self.source}, lines {self.lines[at]} and {self.lines[at + 1]}: a jump of "
+                f"{steps[jumps[0]]:,.0f} m; leave a missed reading empty, name different prisms in a column "
+                "called prism, or set start and end to leave it out"
+            )
 
 
 def read_prism(path: Path, name: str | None = None) -> Prism:
@@ -74,19 +86,8 @@ def read_prism(path: Path, name: str | None = None) -> Prism:
     if times[0] > times[-1]:  # Newest first, as readings that share a date then are too.
         usable.reverse()
     usable.sort(key=times.__getitem__)
-    prism = Prism(table.source, tuple(times[row] for row in usable), readings[usable])
-    _refuse_jumps(prism, [table.lines[row] for row in usable])
-    return prism
-
-
-def _refuse_jumps(prism: Prism, lines: list[int]) -> None:
-    steps = np.linalg.norm(np.diff(prism.readings_m, axis=0), axis=1)
-    if (jumps := np.flatnonzero(steps > MAX_STEP_M)).size:
-        at = jumps[0]
-        raise InputError(
-            f"{prism.source}, lines {lines[at]} and {lines[at + 1]}: a jump of {steps[at]:,.0f} m; "
-            "leave a missed reading empty, and name different prisms in a column called prism"
-        )
+    lines = tuple(table.lines[row] for row in usable)
+    return Prism(table.source, tuple(times[row] for row in usable), readings[usable], lines)
 
 
 def _moment(day: date, default: time) -> datetime:

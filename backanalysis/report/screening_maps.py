@@ -154,7 +154,7 @@ def _plan(
 
 
 def _mark(axes: Axes, result: Screening) -> None:
-    """The ranks of the worst sectors, the worst blocks and outcrops, and the calibration's failures."""
+    """The ranks of the worst sectors, the worst blocks, unstable outcrops, and the calibration's failures."""
     label = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "edgecolor": INK, "linewidth": 0.6}
     for rank, sector in enumerate(result.forecast.sectors[:_MARKED], start=1):
         if sector.unstable:
@@ -165,7 +165,7 @@ def _mark(axes: Axes, result: Screening) -> None:
     for rank, failure in enumerate(result.calibrated_on):
         name = None if rank else "Back-analysed failure"
         axes.plot(*failure.centroid.coords[0], "*", color="white", mec=INK, markersize=12, label=name)
-    for rank, outcrop in enumerate(result.unstable_outcrops[:_MARKED]):
+    for rank, outcrop in enumerate(result.unstable_outcrops):
         name = None if rank else "Unstable fault outcrop"
         axes.plot(*outcrop.place, "v", color="white", mec=INK, markersize=6, label=name)
     west, south, east, north = _grid(result).bounds

@@ -90,4 +90,12 @@ def test_newest_first_holds_within_a_day_too(tmp_path):
 def test_a_doubtful_last_reading_is_neither_used_nor_passed_over(tmp_path, old, new, message):
     (path := tmp_path / "prisms.csv").write_text(TWO_PRISMS.replace(old, new))
     with pytest.raises(InputError, match=message):
-        read_prism(path, "A")
+        read_prism(path, "A").displacement()
+
+
+def test_a_jump_outside_the_period_does_not_matter(tmp_path):
+    rows = (f"2024-01-0{day},{east},0,0" for day, east in enumerate([500, 100, 100.5, 160], 1))
+    (path := tmp_path / "prisms.csv").write_text("\n".join(["date,x,y,z", *rows]))
+    assert read_prism(path).displacement(date(2024, 1, 2), date(2024, 1, 3)).distance_m == 0.5
+    with pytest.raises(InputError, match="lines 4 and 5: a jump of 60 m"):
+        read_prism(path).displacement(date(2024, 1, 2))
