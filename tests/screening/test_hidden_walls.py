@@ -75,6 +75,7 @@ def test_benches_that_a_coarse_dem_blurs_away_are_not_called_safe(tmp_path, is_d
     result = screened(dem, tmp_path, sets=sets, scenarios=[{"name": "plan", "dem": "design.tif"}])
     assert at(dem, layer(tmp_path / "scenarios" / "plan", "state"), 0, -40) == State.NO_DATA
     assert any("cells of 10 m cannot show benches" in warning for warning in result.warnings)
+    assert ("is not established" in result.answer) == (not is_design)
 
 
 def test_a_design_has_the_height_unit_of_the_dem(tmp_path):

@@ -23,6 +23,7 @@ from backanalysis.susceptibility.screening.ranking import LocatedBlock
 from backanalysis.susceptibility.screening.rock import Mechanism
 from backanalysis.susceptibility.screening.sectors import Sector, worst_of
 from backanalysis.susceptibility.screening.settings import ScreeningSettings, StrengthChoice
+from backanalysis.susceptibility.screening.walls import COARSEST_CELL_M
 
 LIMITS = (
     "This screening assumes that every joint set is present in every wall, and does not assess failure "
@@ -143,6 +144,11 @@ class Screening:
     @property
     def answer(self) -> str:
         parts = [self._of_walls()]
+        if self.dem.grid.cell_m > COARSEST_CELL_M:
+            parts[0] = (
+                f"Cells of {self.dem.grid.cell_m:.3g} m cannot show benches, so which wall is next is not "
+                f"established; screen a DEM of {COARSEST_CELL_M:g} m or finer. On this one: {parts[0]}"
+            )
         if scattered := self.scattered:
             more_m2 = scattered.areas_m2[State.UNSTABLE] - self.forecast.areas_m2[State.UNSTABLE]
             if more_m2 > 0:
