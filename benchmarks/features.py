@@ -15,8 +15,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import pandas as pd
 
 import backanalysis
+from backanalysis.case.rigid import RigidBlocks
 from benchmarks.map_speed import write_site
 from benchmarks.random_wedges import random_wedge
 from benchmarks.screening_speed import write_pit
@@ -47,11 +49,25 @@ def write_sheet(path, seed, rows):
     np.savetxt(path, planes, "%.0f", ",", header="dip,dip direction", comments="")
 
 
+def write_runs(folder, seed, rows):
+    """A table of runs that were made before the campaign."""
+    case, random = backanalysis.load_case(folder / "mesh.toml"), np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {key: random.uniform(each.low, each.high, rows) for key, each in case.ranged.items()}
+    )
+    rigid = RigidBlocks(case.model())
+    table["srf"] = [rigid.factors(case.values(row)).min() for row in table.to_dict("records")]
+    table.to_csv(folder / "runs.csv", index=False)
+
+
 def features(folder, out, times):
     """Each feature's size, function, arguments and options. Later ones read what earlier ones wrote."""
     mesh, forest, campaign = folder / "mesh.toml", folder / "forest.toml", out / "forest"
     of_mesh, of_runs = "unknowns", "30 runs or more"
     return {
+        "init": ("the wedge example", "init", ["wedge", out / "example"], {}),
+        "verify": ("six closed forms", "verify", [], {"solver": "fe"}),
+        "solvers": ("five solvers", "solvers", [], {}),
         "check": (of_mesh, "check", [mesh], {"drawing": out / "model.html"}),
         "solve": (of_mesh, "solve", [mesh], {"ssr": True}),
         "run, active": (of_mesh, "run", [folder / "active.toml"], {"out": out / "active"}),
@@ -60,6 +76,7 @@ def features(folder, out, times):
         "report": (of_runs, "write_report", [campaign], {}),
         "export": (of_runs, "export", [campaign], {}),
         "ask": ("30 runs", "ask", [out / "manual"], {"case": folder / "manual.toml"}),
+        "tell": ("30 runs", "tell", [out / "told", folder / "runs.csv"], {"case": folder / "manual.toml"}),
         "sweep": ("100 runs", "sweep", [forest], {"runs": 100 * times, "out": out / "sweep"}),
         "predict": ("60 runs", "predict", [campaign, forest], {"runs": 60 * times}),
         "structures": ("500 planes", "structures", [folder / "sheet.csv"], {"out": out / "sets"}),
@@ -83,7 +100,7 @@ def by_call(function, arguments, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("chosen", nargs="*", help="first words of features; all by default")
-    parser.add_argument("--seed", type=int, default=500)
+    parser.add_argument("--seed", type=int, default=600)
     asked = parser.parse_args()
     rows = {}
     for times in (1, 10):
@@ -93,6 +110,7 @@ def main():
                 (folder / part).mkdir()
             write_cases(folder, asked.seed, times == 10)
             write_sheet(folder / "sheet.csv", asked.seed, 500 * times)
+            write_runs(folder, asked.seed, 30 * times)
             write_site(folder / "site", 250_000 * times, "xgboost")
             write_pit(folder / "pit", 100_000 * times, ru=0)
             unknowns = backanalysis.solve(folder / "mesh.toml").dofs

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from backanalysis.campaign.bracketing import solve_with_ssr
 from backanalysis.campaign.worker import crashed
 from backanalysis.case import Case
@@ -27,10 +29,11 @@ def solve_once(case: Case, parameters: Mapping[str, float], ssr: bool) -> Outcom
 def timed_run(adapter: Adapter, session: Session, case: Case, trial: Trial) -> Outcome:
     started = time.perf_counter()
     try:
-        if trial.ssr:
-            outcome = solve_with_ssr(session, case, trial, adapter.capabilities(case))
-        else:
-            outcome = session.solve(trial)
+        with threadpool_limits(1):  # As in a campaign's workers: threads slow a run's small products.
+            if trial.ssr:
+                outcome = solve_with_ssr(session, case, trial, adapter.capabilities(case))
+            else:
+                outcome = session.solve(trial)
     except BackanalysisError:
         raise
     except Exception as error:
