@@ -4,7 +4,8 @@
 
 Ours is the whole of `backanalysis sweep --runs 200 --jobs 1`: start-up, meshing, factorising and storing.
 A peer is timed on a few of the same draws of each outcome, without its start-up or meshing, and scaled.
-It needs `pip install openseespy==3.7.1.2 pypardiso`, and Linux or macOS for the memory figures.
+It needs `pip install openseespy==3.7.1.2 pypardiso`, and Linux for the memory figure. That is true only of `huge`
+run alone, since a child's peak starts from its parent's.
 """
 
 import os
@@ -60,9 +61,7 @@ def command(*arguments):
 
 def compare(label, path, make_peer, ssr=False, samples=2):
     with tempfile.TemporaryDirectory() as out:
-        seconds, gigabytes, _ = command(
-            "sweep", path, "--runs", RUNS, "--jobs", 1, "--out", out, *["--ssr"] * ssr
-        )
+        seconds, _, _ = command("sweep", path, "--runs", RUNS, "--jobs", 1, "--out", out, *["--ssr"] * ssr)
         runs = pd.read_csv(Path(out) / "runs.csv")
     case = load_case(path)
     model = case.model(case.solver.options.get("mesh_size_m"))
@@ -81,7 +80,7 @@ def compare(label, path, make_peer, ssr=False, samples=2):
         peer_seconds += np.mean(times) * len(alike)
     print(
         f"| {label} | {quadratic_mesh(model.mesh).unknowns:,} | {(runs.outcome == 'collapsed').sum()} "
-        f"| {seconds:.1f} | {gigabytes:.2f} | {peer_seconds:,.0f} | **{peer_seconds / seconds:,.0f}** "
+        f"| {seconds:.1f} | {peer_seconds:,.0f} | **{peer_seconds / seconds:,.0f}** "
         f"| {max(differences):.2%}{f'; the peer lets {disputed} collapse stand' * bool(disputed)} |",
         flush=True,
     )
@@ -108,8 +107,8 @@ def refactorising(model):
 
 def main(folder, chosen):
     print(
-        "| 200 runs | Unknowns | Collapsed | Ours, s | GB | Peer, s | Ratio | Answers differ |\n"
-        + "| --- " * 8
+        "| 200 runs | Unknowns | Collapsed | Ours, s | Peer, s | Ratio | Answers differ |\n"
+        + "| --- " * 7
         + "|"
     )
     for size in (size for size in ("small", "large") if size in chosen):

@@ -1,5 +1,9 @@
 """OpenSeesPy at the fastest setting found for this job. Its contact element has no cohesion."""
 
+import os
+from contextlib import contextmanager
+from pathlib import Path
+
 import numpy as np
 import openseespy.opensees as ops
 
@@ -13,12 +17,26 @@ STIFFENING = 6
 MOST_ITERATIONS = 100
 
 
+@contextmanager
+def silenced():
+    """The tetrahedron prints its shape functions, and a terminal or a pipe would slow the peer down."""
+    kept = os.dup(1)
+    with Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
+
+
 class OpenSees:
     def __init__(self, model):
         self.model = model
         self.mesh = quadratic_mesh(model.mesh)
         self.loading = Loading(self.mesh)
 
+    @silenced()
     def max_displacement(self, parameters, srf=1.0):
         """One plain run with friction divided by `srf`; None if it does not converge."""
         mesh, conditions = self.mesh, self.model.conditions(parameters)
