@@ -4,8 +4,8 @@
 
 Ours is the whole of `backanalysis sweep --runs 200 --jobs 1`: start-up, meshing, factorising and storing.
 A peer is timed on a few of the same draws of each outcome, without its start-up or meshing, and scaled.
-It needs `pip install openseespy==3.7.1.2 pypardiso`, and Linux for the memory figure. That is true only of `huge`
-run alone, since a child's peak starts from its parent's.
+It needs `pip install openseespy==3.7.1.2 pypardiso`, and Linux for the memory figure. Run `huge` alone,
+since a child's peak memory starts from its parent's.
 """
 
 import os
