@@ -1,9 +1,15 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, under names that every system takes."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+
+def is_windows_device(name: str) -> bool:
+    """Windows allows no file or folder of such a name."""
+    return bool(re.fullmatch(r"(con|prn|aux|nul|com\d|lpt\d) *", name, re.IGNORECASE))
 
 
 @contextmanager

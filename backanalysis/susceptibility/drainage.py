@@ -119,8 +119,7 @@ def _search(
 def _deep_hollows(z: np.ndarray, order: np.ndarray, depth: float) -> list[int]:
     """The search runs down into each hollow: a deep one shows as a dip in the heights visited."""
     bottoms, rim, bottom = [0][:0], -np.inf, -1
-    for at in range(len(order)):
-        cell = order[at]
+    for cell in order:
         if bottom < 0:
             rim = max(rim, z[cell])
             if z[cell] < rim - depth:

@@ -1,12 +1,12 @@
 """The study file's tables that name data: the DEM, inventories, layers and InSAR tracks."""
 
 import datetime
-import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
 from backanalysis.files.settings import Table
+from backanalysis.files.writing import is_windows_device
 
 TerrainFactor = Literal[
     "elevation", "slope", "aspect", "plan_curvature", "profile_curvature", "curvature", "relief",
@@ -20,7 +20,6 @@ DEFAULT_TERRAIN: tuple[TerrainFactor, ...] = (
 )  # fmt: skip
 # Factors name files, so their names are kept to what every file system takes.
 Name = Annotated[str, Field(pattern=r"^\w[\w -]{0,59}$")]
-_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *", re.IGNORECASE)
 Month = Annotated[int, Field(ge=1, le=12)]
 
 
@@ -71,7 +70,7 @@ class Layer(Table):
 
     @model_validator(mode="after")
     def _can_name_a_file(self) -> Self:
-        if _WINDOWS_DEVICE.fullmatch(self.name):
+        if is_windows_device(self.name):
             raise ValueError(f"Windows allows no file named {self.name!r}; choose another name")
         return self
 

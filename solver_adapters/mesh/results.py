@@ -6,8 +6,9 @@ import numpy as np
 
 from backanalysis.case import SlopeModel
 from backanalysis.slope.model import Array
+from backanalysis.slope.planes import corner_weights
 from backanalysis.solver import DisplacementField, Movement, Outcome, Trial
-from solver_adapters.mesh.quadratic import QuadraticMesh, barycentric_gradients, shape_values
+from solver_adapters.mesh.quadratic import QuadraticMesh, shape_values
 from solver_adapters.mesh.reduction import LEVEL, srf_within
 
 # Shares, in turn: of the fastest block's speed, of a block's own speed, and of the contact forces on it.
@@ -100,10 +101,7 @@ class Reader:
         """The nodes and weights of the cell that holds a point, or of the nearest place in the rock."""
         mesh = self._mesh
         corners = mesh.nodes[mesh.cells[:, :4]]
-        barycentric = (
-            np.einsum("cmi,ci->cm", barycentric_gradients(mesh)[0], point - corners[:, 0]) + np.eye(4)[0]
-        )
-        barycentric = barycentric.clip(0)
+        barycentric = corner_weights(corners, point).clip(0)
         barycentric /= barycentric.sum(axis=1, keepdims=True)
         cell = np.linalg.norm(np.einsum("cm,cmi->ci", barycentric, corners) - point, axis=1).argmin()
         return mesh.cells[cell], shape_values(barycentric[cell])

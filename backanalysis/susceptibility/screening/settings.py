@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from backanalysis.case.materials import JointSet
 from backanalysis.files.settings import Table
+from backanalysis.files.writing import is_windows_device
 
 MAX_FAULTS = 40
 SCATTERED = "scattered joints"
@@ -21,7 +22,7 @@ def _fit_for_a_folder(name: str) -> str:
 
 
 def _not_a_windows_device(name: str) -> str:
-    if re.fullmatch(r"aux|con|nul|prn|(com|lpt)\d", name, re.IGNORECASE):
+    if is_windows_device(name):
         raise ValueError(f"Windows allows no folder called {name!r}; choose another name")
     return name
 
